@@ -1,0 +1,1 @@
+"""The spec, the space of experiments, the record's types and the errors."""

@@ -1,0 +1,47 @@
+"""The errors that reach users as one message, and helpers for wording them."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+_MOST_PROBLEMS_SHOWN = 20
+
+
+class LoopdesignError(Exception):
+    """A failure whose message says all that the user needs."""
+
+
+class InputError(LoopdesignError, ValueError):
+    """A fault in the spec, a table or an argument."""
+
+
+class LabError(LoopdesignError):
+    """The lab plugin failed."""
+
+
+class StoreError(LoopdesignError):
+    """The database could not be read or written."""
+
+
+def refusal(problems: Sequence[str], ending: str = "") -> InputError:
+    """Join all the problems found in one input into one error."""
+    lines = list(problems[:_MOST_PROBLEMS_SHOWN])
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines)} more.")
+    return InputError((" " if len(lines) == 1 else "\n").join([*lines, ending]).strip())
+
+
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    """List names for a message, cut short if there are many."""
+    shown = [f'"{name}"' for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def suggestion(found: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or else lists them."""
+    by_folded = {name.casefold(): name for name in known}
+    close = get_close_matches(found.casefold(), by_folded, n=1)
+    return f'Did you mean "{by_folded[close[0]]}"?' if close else f"Choose from {quoted(by_folded.values())}."
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,224 @@
+"""Experiments, the facts recorded about them, and the state that those facts add up to."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
+
+Amounts = dict[str, float]
+Value = float | str | Amounts | None
+Values = dict[str, Value]
+Origin = Literal["proposed", "history", "prior", "outside"]
+
+
+class Reading(NamedTuple):
+    """One measurement. With a `bound` the truth lies beyond `value`, which is None if no limit was given."""
+
+    value: float | None
+    error: float | None = None
+    bound: Literal["", "<", ">"] = ""
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "n.d."
+        return f"{self.bound}{self.value:.12g}" + (f" ± {self.error:.12g}" if self.error else "")
+
+    @property
+    def estimate(self) -> float:
+        """The value, or half the limit for a reading below the limit of detection."""
+        value = self.value or 0.0
+        return value / 2 if self.bound == "<" and value > 0 else value
+
+    def agrees_with(self, other: "Reading") -> bool:
+        return self.bound == other.bound and same_value(self.value, other.value)
+
+
+class Status(StrEnum):
+    PROPOSED = "proposed"
+    IN_DOUBT = "in doubt"
+    PENDING = "pending"
+    PARTIAL = "partial"
+    DONE = "done"
+    NO_RESULT = "no result"
+    FAILED = "failed"
+    EQUIPMENT = "equipment"
+    CANCELLED = "cancelled"
+    RETRACTED = "retracted"
+
+
+AWAITED = (Status.PROPOSED, Status.IN_DOUBT, Status.PENDING)
+
+
+class Role(StrEnum):
+    DESIGN = "design"
+    EXPLOIT = "exploit"
+    EXPLORE = "explore"
+    REPLICATE = "replicate"
+    CONTROL = "control"
+    RETRY = "retry"
+    CONFIRMATION = "confirmation"
+
+
+class Kind(StrEnum):
+    """The kinds of fact. Stores hold these words, so they never change."""
+
+    INTENT = "intent"
+    RECEIPT = "receipt"
+    MEASURED = "measured"
+    ACTUAL = "actual"
+    NOTE = "note"
+    CARRIED = "carried"
+    CONFLICT = "conflict"
+    FAILED = "failed"
+    EQUIPMENT = "equipment"
+    CANCELLED = "cancelled"
+    CORRECTED = "corrected"
+    RETRACTED = "retracted"
+    RESTORED = "restored"
+
+
+class Fact(NamedTuple):
+    experiment: str
+    kind: Kind
+    data: dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class Experiment:
+    """One test of one catalyst or material.
+
+    The fields down to `forecast` are stored once. The others are what its facts add up to.
+    """
+
+    id: str
+    origin: Origin
+    planned: Values
+    batch: int | None = None
+    role: str | None = None
+    sample: str | None = None
+    repeats: str | None = None
+    position: str | None = None
+    cost: float | None = None
+    source: str | None = None
+    source_row: int | None = None
+    carried: dict[str, Any] = field(default_factory=dict)
+    forecast: dict[str, Any] | None = None
+
+    actual: Values = field(default_factory=dict)
+    readings: dict[str, list[Reading]] = field(default_factory=dict)
+    conflicts: dict[str, Any] = field(default_factory=dict)
+    superseded: tuple[tuple[str, Any], ...] = ()
+    notes: tuple[str, ...] = ()
+    handover: dict[str, Any] | None = None
+    receipt: str | None = None
+    verdicts: tuple[Status, ...] = ()
+    verdict: Status | None = None
+    retracted: bool = False
+    late: bool = False
+
+    @property
+    def values(self) -> Values:
+        """What was really made, as far as is known."""
+        return {**self.planned, **self.actual} if self.actual else self.planned
+
+    @property
+    def informative(self) -> bool:
+        return not self.retracted and self.verdict not in (Status.EQUIPMENT, Status.FAILED)
+
+    @property
+    def spent(self) -> bool:
+        """Whether it counts against the budget."""
+        void = self.verdict in (Status.EQUIPMENT, Status.CANCELLED) and not self.late
+        return self.origin == "proposed" and not void
+
+    def result(self, name: str) -> float | None:
+        readings = self.readings.get(name)
+        if not readings:
+            return None
+        return readings[0].estimate if len(readings) == 1 else fmean(r.estimate for r in readings)
+
+    def status(self, expected: Collection[str]) -> Status:
+        if self.retracted:
+            return Status.RETRACTED
+        if self.verdict:
+            return self.verdict
+        if self.readings:
+            return Status.DONE if all(name in self.readings for name in expected) else Status.PARTIAL
+        if self.origin != "proposed":
+            return Status.NO_RESULT
+        if self.receipt is not None:
+            return Status.PENDING
+        return Status.IN_DOUBT if self.handover else Status.PROPOSED
+
+    def apply(self, kind: Kind, data: Mapping[str, Any]) -> None:
+        match kind:
+            case Kind.INTENT:
+                self.handover = dict(data)
+            case Kind.RECEIPT:
+                self.receipt = data["reference"]
+            case Kind.MEASURED:
+                for name, readings in data["readings"].items():
+                    self.readings.setdefault(name, []).extend(Reading(*reading) for reading in readings)
+                if self.verdict:
+                    self.late, self.verdict = True, None
+            case Kind.ACTUAL:
+                self.actual.update(data["values"])
+            case Kind.NOTE:
+                self.notes += (data["text"],)
+            case Kind.CARRIED:
+                self.carried = {**self.carried, **data["columns"]}
+            case Kind.CONFLICT:
+                self.conflicts.update(data["offered"])
+            case Kind.FAILED | Kind.EQUIPMENT | Kind.CANCELLED:
+                self.verdict = Status(kind)
+                self.verdicts += (self.verdict,)
+            case Kind.CORRECTED:
+                self._correct(data["values"], data["readings"])
+            case Kind.RETRACTED:
+                self.retracted = True
+            case Kind.RESTORED if self.retracted:
+                self.retracted = False
+            case Kind.RESTORED:
+                self.verdict = None
+
+    def _correct(self, values: Values, readings: Mapping[str, Sequence[Any]]) -> None:
+        # What a correction overrules is remembered, so that the old file changes nothing if it comes again.
+        for name in [*values, *readings]:
+            before = self.readings.get(name, []) if name in readings else self.values.get(name)
+            self.superseded += ((name, before),)
+            if name in self.conflicts:
+                self.superseded += ((name, self.conflicts.pop(name)),)
+        self.actual.update(values)
+        self.readings.update({name: [Reading(*r) for r in given] for name, given in readings.items()})
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How a batch was chosen. docs/store.md lists the keys of `account`."""
+
+    number: int
+    entry: int
+    at: str
+    who: str
+    account: dict[str, Any]
+
+
+def same_value(first: Value, second: Value) -> bool:
+    """Equality that forgives the digits a spreadsheet drops."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return all(same_value(first.get(name, 0.0), second.get(name, 0.0)) for name in {*first, *second})
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return math.isclose(first, second, rel_tol=1e-7)
+    return first == second
+
+
+def show_value(value: Value) -> str:
+    """A value as people read it; a composition as "Mn 72, Li 28"."""
+    if isinstance(value, dict):
+        largest_first = sorted(value.items(), key=lambda item: (-item[1], item[0]))
+        return ", ".join(f"{name} {amount:.10g}" for name, amount in largest_first) or "none"
+    if isinstance(value, int | float):
+        return f"{value:.12g}"
+    return value or ""

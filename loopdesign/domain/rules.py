@@ -1,0 +1,219 @@
+"""Rules such as `catalyst.Li + catalyst.Na <= 40`: a whitelist over Python's `ast`, never `eval`.
+
+A condition compiles to a function from rows to how far each is from meeting it, zero if it does.
+The search uses that distance to walk infeasible rows back inside.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
+from loopdesign.domain.errors import InputError, suggestion
+from loopdesign.domain.spec import Constraint
+from loopdesign.domain.spec_file import SPEC_FILE
+
+MAX_RULE_LENGTH = 4000
+_TOLERANCE = 1e-11
+
+Term = Callable[[Array], Any]
+
+_ARITHMETIC: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+}
+_OF_ONE: dict[str, Any] = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log, "log10": np.log10, "exp": np.exp}
+_OF_MANY: dict[str, Any] = {"min": np.minimum, "max": np.maximum, "sum": np.add, "count": np.add}
+_OPPOSITE: dict[type, type] = {ast.Lt: ast.GtE, ast.Gt: ast.LtE, ast.Eq: ast.NotEq, ast.In: ast.NotIn}
+_OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
+_TYPOGRAPHY = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "×": "*", "^": "**", "\n": " "})
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: str
+    parameters: frozenset[str]
+    term: Term
+
+    def __call__(self, rows: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(np.asarray(self.term(rows), float), len(rows))
+
+
+def compile_constraint(constraint: Constraint, axes: Mapping[str, Axis], key: str) -> Rule:
+    compiler = _Compiler(axes, key)
+    text = constraint.rule or constraint.forbid or ""
+    term = compiler.compile(text, lambda node: compiler.condition(node, negated=constraint.rule is None))
+    label = f'the rule "{text}"' if constraint.rule else f'the ban on "{text}"'
+    if constraint.when:
+        exempt = compiler.compile(constraint.when, lambda node: compiler.condition(node, negated=True))
+        term, label = _joined(np.minimum, [term, exempt]), f'{label} if "{constraint.when}"'
+    return Rule(label, frozenset(compiler.used), term)
+
+
+def compile_quantity(text: str, axes: Mapping[str, Axis], key: str) -> Rule:
+    compiler = _Compiler(axes, key)
+    term = compiler.compile(text, compiler.quantity)
+    return Rule(text, frozenset(compiler.used), term)
+
+
+def _joined(join: Any, terms: list[Term]) -> Term:
+    return lambda rows: reduce(join, [term(rows) for term in terms])
+
+
+def _shortfall(test: type, left: Any, right: Any) -> Any:
+    gap = right - left if test in (ast.Gt, ast.GtE) else left - right
+    # 0.1 + 0.2 <= 0.3 holds for the values as printed.
+    size = np.maximum(np.abs(left), np.abs(right))
+    gap = np.where(np.isfinite(gap) & (np.abs(gap) <= _TOLERANCE * size), 0.0, gap)
+    if test is ast.NotEq:
+        short = (gap == 0) * 1.0
+    elif test is ast.Eq:
+        short = np.abs(gap)
+    else:
+        short = np.maximum(gap, 0) + (test in (ast.Lt, ast.Gt)) * _TOLERANCE * (gap >= 0)
+    return np.where(np.isnan(gap), np.inf, short)
+
+
+class _Compiler:
+    def __init__(self, axes: Mapping[str, Axis], key: str) -> None:
+        self.axes, self.key = axes, key
+        self.used: set[str] = set()
+        self._text = ""
+        self._backticked: dict[str, str] = {}
+
+    def compile(self, text: str, build: Callable[[ast.expr], Term]) -> Term:
+        self._text = text
+        if len(text) > MAX_RULE_LENGTH:
+            raise self._fault(f"it is longer than {MAX_RULE_LENGTH} characters. Split it")
+        source = re.sub(r"""`([^`]*)`|("[^"]*"|'[^']*')|([^`"']+)""", self._as_python, text)
+        try:
+            return build(ast.parse(source.strip(), mode="eval").body)
+        except InputError:
+            raise
+        except (SyntaxError, ValueError, OverflowError):
+            raise self._fault(
+                "it cannot be read. Compare with <=, >= or ==, multiply with *, "
+                "and put names that have spaces or signs in `backticks`"
+            ) from None
+        except (RecursionError, MemoryError):
+            raise self._fault("it is nested too deeply. Split it") from None
+
+    def _as_python(self, match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[2] or match[3].translate(_TYPOGRAPHY)
+        stand_in = f"_name_{len(self._backticked)}_"
+        self._backticked[stand_in] = match[1]
+        return stand_in
+
+    def _fault(self, why: str) -> InputError:
+        ending = "" if why.endswith((".", "?")) else "."
+        return InputError(f'{SPEC_FILE}, {self.key}: in "{self._text[:200]}", {why}{ending}')
+
+    def condition(self, node: ast.expr, negated: bool) -> Term:
+        match node:
+            case ast.BoolOp(op=op, values=parts):
+                terms = [self.condition(part, negated) for part in parts]
+                return _joined(np.add if isinstance(op, ast.And) != negated else np.minimum, terms)
+            case ast.UnaryOp(op=ast.Not(), operand=inner):
+                return self.condition(inner, not negated)
+            case ast.Compare(left=left, ops=tests, comparators=rights) if {*map(type, tests)} <= {*_OPPOSITE}:
+                terms = [
+                    self._comparison(_OPPOSITE[type(test)] if negated else type(test), first, second)
+                    for test, first, second in zip(tests, [left, *rights], rights, strict=False)
+                ]
+                return _joined(np.minimum if negated else np.add, terms)
+        raise self._fault("a comparison is missing. Write one such as x + y <= 10")
+
+    def _comparison(self, test: type, left: ast.expr, right: ast.expr) -> Term:
+        if test in (ast.In, ast.NotIn):
+            if not isinstance(right, ast.List | ast.Tuple | ast.Set) or not right.elts:
+                raise self._fault('`in` needs a list, as in support in ["MgO", "CaO"]')
+            each, join = (ast.Eq, np.minimum) if test is ast.In else (ast.NotEq, np.add)
+            return _joined(join, [self._comparison(each, left, option) for option in right.elts])
+        for name, value in ((left, right), (right, left)):
+            if isinstance(name, ast.Name) and isinstance(axis := self._axis(name), ChoiceAxis):
+                return self._choice(test, axis, value)
+        first, second = self.quantity(left), self.quantity(right)
+        return lambda rows: _shortfall(test, first(rows), second(rows))
+
+    def _choice(self, test: type, axis: ChoiceAxis, value: ast.expr) -> Term:
+        if test not in (ast.Eq, ast.NotEq) or not isinstance(value, ast.Constant):
+            raise self._fault(f'{axis.name} can only be compared with a value in quotes, by ==, != or in')
+        code = axis.code(str(value.value))
+        if code is None:
+            hint = suggestion(str(value.value), axis.levels)
+            raise self._fault(f'{axis.name} has no value "{value.value!s}". {hint}')
+        breaks = operator.ne if test is ast.Eq else operator.eq
+        return lambda rows: breaks(rows[:, axis.columns.start], code) * 1.0
+
+    def quantity(self, node: ast.expr) -> Term:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                constant = np.float64(number)
+                return lambda rows: constant
+            case ast.Name() | ast.Attribute():
+                column = self._column(node)
+                return lambda rows: rows[:, column]
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                inner, factor = self.quantity(operand), -1 if isinstance(sign, ast.USub) else 1
+                return lambda rows: factor * inner(rows)
+            case ast.BinOp(op=op, left=left, right=right) if type(op) in _ARITHMETIC:
+                return _joined(_ARITHMETIC[type(op)], [self.quantity(left), self.quantity(right)])
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in _OF_ONE:
+                inner = self.quantity(argument)
+                return lambda rows: _OF_ONE[name](inner(rows))
+            case ast.Call(func=ast.Name(id=name), args=[_, *_] as arguments, keywords=[]) if name in _OF_MANY:
+                return _joined(_OF_MANY[name], [self._gathered(name, argument) for argument in arguments])
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+                short = self.condition(node, negated=False)
+                return lambda rows: (short(rows) == 0) * 1.0
+        functions = ", ".join([*_OF_ONE, *_OF_MANY])
+        raise self._fault(f"{ast.unparse(node)[:60]} is not allowed. Use numbers, parameters, + - * / ^, {functions}")
+
+    def _gathered(self, function: str, node: ast.expr) -> Term:
+        """An argument of min, max, sum or count. A composition's name stands for all of its amounts."""
+
+        def counted(values: Any) -> Any:
+            return (values > 0) * 1.0 if function == "count" else values
+
+        if isinstance(node, ast.Name) and isinstance(axis := self._axis(node), CompositionAxis):
+            offered = slice(axis.columns.start, axis.columns.start + len(axis.spec.components))
+            return lambda rows: _OF_MANY[function].reduce(counted(rows[:, offered]), axis=1)
+        inner = self.quantity(node)
+        return lambda rows: counted(inner(rows))
+
+    def _axis(self, node: ast.Name) -> Axis:
+        name = self._backticked.get(node.id, node.id)
+        if name not in self.axes:
+            owners = [a.name for a in self.axes.values() if isinstance(a, CompositionAxis) and name in a.index]
+            hint = f"Write {owners[0]}.{name}." if owners else suggestion(name, self.axes)
+            raise self._fault(f'"{name}" is not a parameter. {hint}')
+        self.used.add(name)
+        return self.axes[name]
+
+    def _column(self, node: ast.expr) -> int:
+        match node:
+            case ast.Name():
+                axis = self._axis(node)
+                if isinstance(axis, NumberAxis):
+                    return int(axis.columns.start)
+                example = f'{axis.name} == "{axis.levels[0]}"' if isinstance(axis, ChoiceAxis) else f"sum({axis.name})"
+                raise self._fault(f"{axis.name} is not a number. Write, for instance, {example}")
+            case ast.Attribute(value=ast.Name() as owner, attr=component):
+                axis, component = self._axis(owner), self._backticked.get(component, component)
+                if isinstance(axis, CompositionAxis):
+                    if component not in axis.spec.components:
+                        hint = suggestion(component, axis.spec.components)
+                        raise self._fault(f'{axis.name} has no component "{component}". {hint}')
+                    return int(axis.columns.start) + axis.index[component]
+        raise self._fault("only a composition has components, written as parameter.component")

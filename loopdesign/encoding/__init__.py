@@ -1,0 +1,1 @@
+"""Lab values to features and distances."""

@@ -1,0 +1,36 @@
+"""How different two experiments are, from 0 to 1: the mean over the parameters."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
+from loopdesign.domain.parameters import Molecule
+from loopdesign.domain.space import Space
+from loopdesign.encoding.molecules import tanimoto
+
+_UNKNOWN = 0.5
+
+
+def distances(space: Space, first: Array, second: Array) -> Array:
+    """(first, second). Put the shorter list first."""
+    total = np.zeros((len(first), len(second)))
+    for axis in space.axes.values():
+        difference = _difference(axis, first[:, axis.columns], second[:, axis.columns])
+        total += np.nan_to_num(np.minimum(difference, 1.0), nan=_UNKNOWN, copy=False)
+    return total / len(space.axes)
+
+
+def _difference(axis: Axis, first: Array, second: Array) -> Array:
+    if isinstance(axis, NumberAxis):
+        return np.abs(axis.to_unit(first) - axis.to_unit(second).T)
+    if isinstance(axis, CompositionAxis):
+        return np.asarray(cdist(first, second, "cityblock") / (2 * axis.totals[1]))
+    if isinstance(axis.spec, Molecule):
+        (these, rows), (those, columns) = _distinct(axis, first), _distinct(axis, second)
+        return np.asarray(1 - tanimoto(these, those)[np.ix_(rows, columns)] + 0 * (first + second.T))
+    return np.abs(first - second.T)
+
+
+def _distinct(axis: ChoiceAxis, block: Array) -> tuple[list[str], Array]:
+    codes, positions = np.unique(np.nan_to_num(block[:, 0]).astype(int), return_inverse=True)
+    return [axis.levels[code] for code in codes], positions  # type: ignore[return-value]

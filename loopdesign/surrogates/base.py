@@ -1,0 +1,96 @@
+"""What every surrogate offers: a BoTorch model with a fast path for scoring many points."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from botorch.models.model import Model
+from botorch.posteriors import GPyTorchPosterior
+from gpytorch.distributions import MultivariateNormal
+from linear_operator import to_linear_operator
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Data:
+    """Training rows. `features` is (n, d): radial blocks and then additive ones, with these widths.
+
+    A row's noise variance is the fitted one over its `readings`, plus its `known_variance`.
+    """
+
+    features: Tensor
+    radial: tuple[int, ...]
+    additive: tuple[int, ...]
+    targets: Tensor
+    readings: Tensor
+    known_variance: Tensor
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def rows(self, index: Tensor) -> "Data":
+        parts = (self.targets[index], self.readings[index], self.known_variance[index])
+        return Data(self.features[index], self.radial, self.additive, *parts)
+
+
+class Prediction(NamedTuple):
+    """The noise-free result at m points: (m,) `mean` and `variance`, and what `covariance` needs, (m, any)."""
+
+    mean: Tensor
+    variance: Tensor
+    features: Tensor
+    root: Tensor
+
+    def rows(self, index: Tensor | slice) -> "Prediction":
+        return Prediction(*(part[index] for part in self))
+
+
+class Surrogate(Model):  # type: ignore[misc]
+    """One result's model. All that goes in and out is in the result's own units."""
+
+    noise: float
+    """Variance of one reading around the noise-free result."""
+
+    work: int
+    """Roughly the multiplications needed to predict one point, by which the planner sizes its search."""
+
+    @abstractmethod
+    def predict(self, features: Tensor) -> Prediction: ...
+
+    @abstractmethod
+    def covariance(self, first: Prediction, second: Prediction) -> Tensor:
+        """(first, second) posterior covariance."""
+
+    @abstractmethod
+    def fitted(self) -> Tensor:
+        """(n,) posterior means at the training rows."""
+
+    @abstractmethod
+    def held_out(self) -> tuple[Tensor, Tensor] | None:
+        """(n,) means and variances, noise included, of each training row as predicted without it."""
+
+    @property
+    def num_outputs(self) -> int:
+        return 1
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return torch.Size()
+
+    def posterior(
+        self,
+        X: Tensor,
+        output_indices: list[int] | None = None,
+        observation_noise: bool = False,
+        posterior_transform: Any = None,
+    ) -> Any:
+        """BoTorch's view: the joint posterior over each q points of `X`, (batch, q, d)."""
+        predictions = [self.predict(points) for points in X.reshape(-1, *X.shape[-2:])]
+        mean = torch.stack([each.mean for each in predictions]).reshape(X.shape[:-1])
+        covariance = torch.stack([self.covariance(each, each) for each in predictions])
+        if observation_noise:
+            covariance = covariance + self.noise * torch.eye(X.shape[-2], dtype=X.dtype)
+        covariance = to_linear_operator(covariance.reshape(*X.shape[:-1], -1))
+        posterior = GPyTorchPosterior(MultivariateNormal(mean, covariance))
+        return posterior_transform(posterior) if posterior_transform else posterior

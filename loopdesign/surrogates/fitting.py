@@ -1,0 +1,83 @@
+"""The GP's hyperparameters at their posterior mode, found on the log scale with exact gradients.
+
+Targets are standardised. With K the kernel plus noise, α = K⁻¹y and W = K⁻¹ − ααᵀ, the negative log
+likelihood has the gradient ½·Σ W∘∂K. Each block's share comes from matrix products, so memory stays at a few
+n × n matrices however many blocks there are.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from torch import Tensor
+
+from loopdesign.surrogates.base import Data
+from loopdesign.surrogates.kernel import BlockKernel, matern_parts
+
+_MOST_ROWS = 1000
+_NOISE_FLOOR = 1e-6
+
+
+def log_priors(data: Data) -> tuple[Tensor, Tensor]:
+    """Means and deviations of the normal priors on the kernel's logs and, last, the log of the noise."""
+    radial, additive = len(data.radial), len(data.additive)
+    priors = [
+        *[(math.log(0.6 * math.sqrt(max(radial, 1))), 0.7)] * radial,
+        *[(math.log(0.3 / max(additive, 1)), 1.0)] * additive,
+        (0.0, 1.0),
+        (-3.0, 1.5),
+    ]
+    means, deviations = torch.tensor(priors, dtype=torch.float64).T
+    return means, deviations
+
+
+def noise_of(data: Data, noise: float) -> Tensor:
+    return noise / data.readings + data.known_variance + _NOISE_FLOOR
+
+
+def negative_log_likelihood(kernel: BlockKernel, noise: float, data: Data) -> tuple[float, Tensor]:
+    """Its value without the constant, and its gradient in the kernel's logs and the log of the noise."""
+    radial, additive = kernel.scaled(data.features)
+    u, decay = matern_parts(radial, radial)
+    covariance = kernel.joined(u, decay, additive, additive)
+    covariance.diagonal().add_(noise_of(data, noise))
+    factor = torch.linalg.cholesky(covariance)
+    w = torch.cholesky_inverse(factor)
+    alpha = w @ data.targets
+    value = 0.5 * (alpha @ data.targets) + factor.diagonal().log().sum()
+    w.addr_(alpha, alpha, alpha=-1)
+
+    by_additive_column = (additive * (w @ additive)).sum(0) / 2
+    by_noise = (w.diagonal() @ (noise / data.readings)) / 2
+    w.mul_(decay).mul_(kernel.signal)
+    slope = torch.addcmul(w, w, u)
+    by_signal = (slope.sum() + w.mul_(u).mul_(u).sum() / 3) / 2
+    by_radial_column = (slope.sum(1) @ radial.square() - (radial * (slope @ radial)).sum(0)) / 3
+    by_block = torch.zeros(len(kernel.logs) - 1, dtype=w.dtype)
+    by_block.index_add_(0, kernel.block_of_column, torch.cat([by_radial_column, by_additive_column]))
+    return float(value), torch.cat([by_block, torch.stack([by_signal, by_noise])])
+
+
+def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
+    """The kernel and the noise variance. Many rows are thinned first: they add time, not accuracy."""
+    if len(data) > _MOST_ROWS:
+        data = data.rows(torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:_MOST_ROWS])
+    means, deviations = log_priors(data)
+    kernel = BlockKernel(data.radial, data.additive, means[:-1])
+
+    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        # The search runs in units of each prior's deviation.
+        scores = torch.from_numpy(point)
+        logs = means + deviations * scores
+        kernel.set_logs(logs[:-1])
+        value, gradient = negative_log_likelihood(kernel, math.exp(logs[-1]), data)
+        return value + float(point @ point) / 2, (gradient * deviations + scores).numpy()
+
+    options = {"maxfun": 80, "ftol": 1e-5, "gtol": 1e-2}
+    bounds = [(-6.0, 6.0)] * len(means)
+    found = minimize(loss, np.zeros(len(means)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    logs = means + deviations * torch.from_numpy(found.x)
+    kernel.set_logs(logs[:-1])
+    return kernel, math.exp(logs[-1])

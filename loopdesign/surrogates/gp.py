@@ -1,0 +1,101 @@
+"""The Gaussian process: one Cholesky factor, then matrix products.
+
+With k the kernel between a point and the basis rows, the posterior has the mean k·weights and the
+covariance k(x, y) − root(x)·root(y). For an exact GP the basis is the training set and root = L⁻¹k.
+Beyond `EXACT_ROWS` the basis is a subset, used as inducing points.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from loopdesign.surrogates.base import Data, Prediction, Surrogate
+from loopdesign.surrogates.fitting import fit_hyperparameters, noise_of
+from loopdesign.surrogates.kernel import BlockKernel
+
+EXACT_ROWS = 5000
+INDUCING_ROWS = 2000
+_CHUNK = 500
+
+
+class BlockGP(Surrogate):
+    def __init__(self, data: Data, hyperparameters: tuple[BlockKernel, float] | None = None) -> None:
+        """Fit to `data`, unless given the kernel and noise variance for its standardised targets."""
+        super().__init__()
+        self.shift, self.scale = float(data.targets.mean()), float(data.targets.std(correction=0)) or 1.0
+        self.data = replace(
+            data,
+            targets=(data.targets - self.shift) / self.scale,
+            known_variance=data.known_variance / self.scale**2,
+        )
+        self.kernel, noise = hyperparameters or fit_hyperparameters(self.data)
+        self.noise = noise * self.scale**2
+        self._row_noise = noise_of(self.data, noise)
+        self.exact = len(data) <= EXACT_ROWS
+        if self.exact:
+            self._factorise()
+        else:
+            self._factorise_sparse()
+        self.work = len(self._basis) * (len(self._basis) + 2 * data.features.shape[1] + 100)
+
+    def _against_basis(self, features: Tensor) -> Tensor:
+        if len(features) <= _CHUNK or len(self._basis) <= _CHUNK:
+            return self.kernel.forward(features, self._basis)
+        return torch.cat([self.kernel.forward(chunk, self._basis) for chunk in features.split(_CHUNK)])
+
+    def _factorise(self) -> None:
+        self._basis = self.data.features
+        covariance = self._against_basis(self._basis)
+        covariance.diagonal().add_(self._row_noise)
+        self._factor = torch.linalg.cholesky(covariance)
+        self._weights = torch.cholesky_solve(self.data.targets[:, None], self._factor)[:, 0]
+        self._rotation: Tensor | None = None
+
+    def _factorise_sparse(self) -> None:
+        """Titsias's posterior. In whitened coordinates its precision is I + Σ root·rootᵀ / noise."""
+        data = self.data
+        chosen = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:INDUCING_ROWS]
+        self._basis = data.features[chosen]
+        prior = self._against_basis(self._basis)
+        prior.diagonal().add_(1e-6)
+        self._factor = torch.linalg.cholesky(prior)
+        precision, pull = torch.eye(len(chosen), dtype=prior.dtype), torch.zeros_like(prior[0])
+        for rows in torch.arange(len(data)).split(4 * _CHUNK):
+            trust = self._row_noise[rows].rsqrt()
+            root = self._whitened(self._against_basis(data.features[rows])) * trust[:, None]
+            precision.addmm_(root.T, root)
+            pull += root.T @ (data.targets[rows] * trust)
+        values, vectors = torch.linalg.eigh(precision)
+        centre = vectors @ (vectors.T @ pull / values)
+        self._weights = torch.linalg.solve_triangular(self._factor.T, centre[:, None], upper=True)[:, 0]
+        self._rotation = vectors * (1 - 1 / values).clamp_min(0).sqrt()
+
+    def _whitened(self, cross: Tensor) -> Tensor:
+        whitened: Tensor = torch.linalg.solve_triangular(self._factor, cross.T, upper=False).T
+        return whitened
+
+    def predict(self, features: Tensor) -> Prediction:
+        cross = self._against_basis(features)
+        root = self._whitened(cross) if self._rotation is None else self._whitened(cross) @ self._rotation
+        variance = self.kernel.forward(features, features, diag=True) - torch.linalg.vector_norm(root, dim=1) ** 2
+        mean = self.shift + self.scale * (cross @ self._weights)
+        return Prediction(mean, self.scale**2 * variance.clamp_min(1e-12), features, root)
+
+    def covariance(self, first: Prediction, second: Prediction) -> Tensor:
+        prior = self.kernel.forward(first.features, second.features)
+        return self.scale**2 * (prior - first.root @ second.root.T)
+
+    def fitted(self) -> Tensor:
+        if self.exact:
+            means = self.data.targets - self._row_noise * self._weights
+        else:
+            means = torch.cat([self._against_basis(part) @ self._weights for part in self.data.features.split(_CHUNK)])
+        return self.shift + self.scale * means
+
+    def held_out(self) -> tuple[Tensor, Tensor] | None:
+        """Closed-form leave-one-out, at the fitted hyperparameters."""
+        if not self.exact:
+            return None
+        variance = 1 / torch.cholesky_inverse(self._factor).diagonal()
+        return self.shift + self.scale * (self.data.targets - self._weights * variance), self.scale**2 * variance

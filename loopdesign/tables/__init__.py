@@ -1,0 +1,1 @@
+"""Users' files to lab values, and back."""

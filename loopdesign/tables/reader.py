@@ -1,0 +1,188 @@
+"""The one table reader: history, candidates, results and tables to predict all come through here."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loopdesign.domain.axes import Cells
+from loopdesign.domain.errors import InputError, quoted, refusal, suggestion
+from loopdesign.domain.ids import tidy_id
+from loopdesign.domain.parameters import Composition, Number
+from loopdesign.domain.records import Reading, Status, Value, Values
+from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.tables.cells import NumberReader, text_of, untouched
+from loopdesign.tables.choices import read_choices
+from loopdesign.tables.compositions import claim_unlisted_elements, read_composition
+from loopdesign.tables.grid import Grid, grid_from_frame, read_grid
+from loopdesign.tables.layout import Layout, find_layout, header_score
+
+TableLike = pd.DataFrame | Path | str
+NOTHING_TAKEN = "Nothing was taken in."
+_STATUS_WORDS = {status.value: status for status in Status} | {
+    "ok": Status.DONE,
+    "not made": Status.FAILED,
+    "equipment failure": Status.EQUIPMENT,
+    "canceled": Status.CANCELLED,
+}
+
+
+@dataclass(slots=True)
+class Row:
+    """One line of a table. `values` has only the parameters that the table has a column for."""
+
+    number: int
+    id: str | None
+    values: Values
+    readings: dict[str, Reading]
+    status: Status | None
+    note: str
+    others: dict[str, Any]
+
+
+def open_table(spec: Spec, source: TableLike, options: TableFile | None = None) -> "Table":
+    if isinstance(source, pd.DataFrame):
+        return Table(spec, grid_from_frame(source, "the table"))
+    if not isinstance(source, Path | str):
+        raise InputError(f"Found a {type(source).__name__}, expected a pandas DataFrame or a file's path.")
+    return Table(spec, read_grid(Path(source), options or TableFile(file=str(source)), partial(header_score, spec)))
+
+
+class Table:
+    def __init__(self, spec: Spec, grid: Grid) -> None:
+        self.spec, self.grid, self.name = spec, grid, grid.name
+        self.layout: Layout = find_layout(spec, grid.headings, grid.name)
+
+    def __len__(self) -> int:
+        return len(self.grid)
+
+    def disown(self, *names: str) -> None:
+        """Treat columns such as `id` as the user's own, which only travel along."""
+        for name in names:
+            if (column := self.layout.named.pop(name, None)) is not None:
+                self.layout.others[self.grid.headings[column]] = column
+
+    def require(self, names: Sequence[str], any_of: bool = False) -> None:
+        missing = [name for name in names if not self.layout.has(name)]
+        if not missing or (any_of and len(missing) < len(names)):
+            return
+        entries = {**self.spec.parameters, **self.spec.results}
+        wanted = quoted(entries[name].column or name for name in missing)
+        raise InputError(
+            f"{self.name}: found no column {wanted}. Its headings are {quoted(filter(None, self.grid.headings), 40)}. "
+            "Rename a heading, or name it with `column` in the spec."
+        )
+
+    def require_parameters(self) -> None:
+        """All but those whose value the spec gives: `fixed`, or `blank`."""
+        given = {*self.spec.blanks, *(n for n, p in self.spec.parameters.items() if getattr(p, "fixed", None) is not None)}
+        self.require([name for name in self.spec.parameters if name not in given])
+
+    def refuse_faults(self, ending: str = NOTHING_TAKEN) -> None:
+        if not self.grid.problems:
+            return
+        if self.grid.in_spec and len(self.grid.faulty_rows) <= 50:
+            ending += f" Mend the file, or leave those rows out with skip_rows = {sorted(self.grid.faulty_rows)}."
+        in_row_order = sorted(self.grid.problems, key=lambda text: int(re.findall(r", row (\d+)", text)[0]))
+        raise refusal(in_row_order, ending)
+
+    def ids(self) -> list[str | None]:
+        return [tidy_id(text) or None for text in self._texts("id")]
+
+    def others(self, row: int) -> dict[str, Any]:
+        return {heading: untouched(self.grid.columns[c][row]) for heading, c in self.layout.others.items()}
+
+    def numbers(self, heading: str) -> Cells:
+        """A column that the spec does not name, as numbers."""
+        if heading not in self.layout.others:
+            raise InputError(f'{self.name}: found no column "{heading}". {suggestion(heading, self.layout.others)}')
+        column = self.layout.others[heading]
+        return NumberReader(self.grid, [column]).numbers(column)
+
+    def parameters(self, planned: Sequence[Values | None] | None = None) -> dict[str, Cells]:
+        """The columns of the parameters that the table has."""
+        return self._parameters(self._number_reader(), planned or [None] * len(self))
+
+    def rows(self, planned: Mapping[str, Values] | None = None) -> list[Row]:
+        """Every row, or a refusal that lists all that is wrong. `planned` has the recipes by id."""
+        ids = self.ids()
+        if not any(ids):
+            claim_unlisted_elements(self.spec, self.grid, self.layout)
+        numbers = self._number_reader()
+        parameters = self._parameters(numbers, [(planned or {}).get(id or "") for id in ids])
+        values = {name: _plain(cells) for name, cells in parameters.items()}
+        readings = {name: self._readings(name, numbers) for name in self.spec.results if name in self.layout.named}
+        statuses, notes = self._statuses(ids), self._texts("notes")
+        self.refuse_faults()
+        return [
+            Row(
+                number=number,
+                id=ids[row],
+                values={name: cells[row] for name, cells in values.items()},
+                readings={name: reading for name, cells in readings.items() if (reading := cells[row])},
+                status=statuses[row],
+                note=notes[row],
+                others={heading: cell for heading, cell in self.others(row).items() if cell is not None},
+            )
+            for row, number in enumerate(self.grid.row_numbers)
+        ]
+
+    def _texts(self, name: str) -> list[str]:
+        column = self.layout.named.get(name)
+        return [""] * len(self) if column is None else [text_of(cell) for cell in self.grid.columns[column]]
+
+    def _number_reader(self) -> NumberReader:
+        layout = self.layout
+        numeric = [*(n for n, p in self.spec.parameters.items() if isinstance(p, Number)), *self.spec.results]
+        columns = [layout.named[name] for name in numeric if name in layout.named]
+        columns += [column for claimed in layout.components.values() for column in claimed.values()]
+        columns += [amount for slots in layout.slots.values() for _, amount in slots]
+        return NumberReader(self.grid, [*columns, *layout.errors.values()])
+
+    def _parameters(self, numbers: NumberReader, planned: Sequence[Values | None]) -> dict[str, Cells]:
+        columns: dict[str, Cells] = {}
+        for name, parameter in self.spec.parameters.items():
+            if not self.layout.has(name):
+                continue
+            if isinstance(parameter, Composition):
+                plans = [plan.get(name, {}) if plan else None for plan in planned]
+                columns[name] = read_composition(name, parameter, self.layout, numbers, plans)
+                continue
+            column = self.layout.named[name]
+            cells: Cells
+            if isinstance(parameter, Number):
+                cells = numbers.numbers(column, parameter.unit)
+            else:
+                cells = read_choices(parameter, self.grid, column)
+            if (blank := self.spec.blanks.get(name)) is not None:
+                # Beside an id a blank means "as planned".
+                cells = [blank if v is None and not plan else v for v, plan in zip(_plain(cells), planned, strict=True)]
+            columns[name] = cells
+        return columns
+
+    def _readings(self, name: str, numbers: NumberReader) -> list[Reading | None]:
+        readings = numbers.readings(self.layout.named[name], self.spec.results[name].unit)
+        if name not in self.layout.errors:
+            return readings
+        errors = _plain(np.abs(numbers.numbers(self.layout.errors[name], self.spec.results[name].unit)))
+        return [r._replace(error=error) if r and error else r for r, error in zip(readings, errors, strict=True)]
+
+    def _statuses(self, ids: Sequence[str | None]) -> list[Status | None]:
+        texts = self._texts("status")
+        statuses = [_STATUS_WORDS.get(text.casefold()) for text in texts]
+        for row, text in enumerate(texts):
+            if text and ids[row] and not statuses[row]:
+                expected = '"failed" (the recipe cannot be made), "equipment" (run it again), "cancelled" or nothing'
+                self.grid.complain(row, self.layout.named["status"], f'found "{text}", expected {expected}.')
+        return statuses
+
+
+def _plain(cells: Cells) -> list[Any]:
+    values: list[Value] = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
+    return [None if isinstance(value, float) and math.isnan(value) else value for value in values]

@@ -1,0 +1,112 @@
+"""Lab values as the tables that loopdesign writes."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.parameters import Composition, Molecule, Number
+from loopdesign.domain.records import Value, Values, show_value
+from loopdesign.domain.spec import Spec
+from loopdesign.tables.cells import FORMULA_STARTS
+from loopdesign.tables.grid import is_blank
+from loopdesign.tables.layout import component_headings
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def printed(spec: Spec, name: str, value: Value) -> float | str | None:
+    """One cell: a composition as readable text, a molecule by the name that the spec gives it."""
+    parameter = spec.parameters.get(name)
+    if isinstance(value, dict):
+        return show_value(value)
+    if isinstance(parameter, Molecule):
+        return next((label for label, smiles in parameter.names.items() if smiles == value), value)
+    return value
+
+
+def parameter_columns(spec: Spec, recipes: Sequence[Values]) -> dict[str, Any]:
+    """A column per parameter, and for a composition one more per component."""
+    components: dict[str, Sequence[str]] = {}
+    for name, composition in spec.compositions.items():
+        held = {c for recipe in recipes if isinstance(amounts := recipe.get(name), dict) for c in amounts}
+        components[name] = [*composition.components, *sorted(held - set(composition.components))]
+    headings = component_headings(spec, components)
+    columns: dict[str, Any] = {}
+    for name, parameter in spec.parameters.items():
+        values = [recipe.get(name) for recipe in recipes]
+        cells = [printed(spec, name, value) for value in values]
+        columns[name] = pd.Series(cells, dtype=float) if isinstance(parameter, Number) else cells
+        if isinstance(parameter, Composition):
+            for component, heading in headings[name].items():
+                amounts = [value.get(component, 0.0) if isinstance(value, dict) else None for value in values]
+                columns[heading] = pd.Series(amounts, dtype=float)
+    return columns
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write by extension. Text stays text in a spreadsheet, and the file appears whole or not at all."""
+    suffix = path.suffix.lower()
+    rows = [list(frame.columns), *frame.astype(object).to_numpy().tolist()]
+    if suffix in _DELIMITERS:
+        text = io.StringIO()
+        csv.writer(text, delimiter=_DELIMITERS[suffix]).writerows(map(_text_cell, row) for row in rows)
+        # Excel needs the byte-order mark to read anything beyond ASCII.
+        content = text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+    elif suffix == ".xlsx":
+        content = _workbook(rows)
+    elif suffix == ".json":
+        content = frame.to_json(orient="records", force_ascii=False, indent=1, double_precision=15).encode()
+    else:
+        raise InputError(f"{path.name}: cannot write this kind of file. End the name in .csv, .tsv, .xlsx or .json.")
+    write_whole(path, content)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _text_cell(cell: Any) -> Any:
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
+def _workbook(rows: Iterable[Sequence[Any]]) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("experiments")
+    sheet.freeze_panes = "B2"
+    sheet.column_dimensions["A"].width = 13
+
+    def cell_for(value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if is_blank(value) else value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        cell.data_type = "s"
+        return cell if value else None
+
+    for row in rows:
+        sheet.append([cell_for(value) for value in row])
+    content = io.BytesIO()
+    book.save(content)
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""The bundled labs, found by entry point like anyone else's."""

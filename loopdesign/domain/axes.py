@@ -75,7 +75,7 @@ class NumberAxis:
         values = np.clip(values, self.low, self.high)
         if self.log and not self.spec.step:
             digits = np.maximum(3 - np.floor(np.log10(values)), self._decimals)
-            return np.clip(np.round(values * 10**digits) / 10**digits, self.low, self.high)
+            return np.asarray(np.clip(np.round(values * 10**digits) / 10**digits, self.low, self.high))
         steps = np.minimum(np.round((values - self._origin) / self.step), self.size - 1)
         return np.clip(np.round(self._origin + steps * self.step, self._decimals), self.low, self.high)
 
@@ -104,6 +104,7 @@ class ChoiceAxis:
         tabled = [] if in_table is None else list(dict.fromkeys(in_table))
         self._learn(listed or tabled)
         self.size = len(self.levels)
+        self.given = frozenset([*(listed or ()), *tabled])
         self._learn([*tabled, *sorted(seen)])
 
     def _learn(self, values: Iterable[str]) -> None:
@@ -124,6 +125,9 @@ class ChoiceAxis:
     def options(self) -> Array:
         return np.arange(self.size, dtype=float)
 
+    def snap(self, block: Array) -> Array:
+        return np.where(block < self.size, block, block % self.size)
+
     def pack(self, cells: Cells) -> Array:
         codes = {value: None if value is None else self.code(value) for value in set(cells)}
         return np.array([codes[value] for value in cells], float)[:, None]
@@ -138,13 +142,11 @@ class ChoiceAxis:
 class CompositionAxis:
     """The spec's components come first; any that only results hold follow, with a cap of zero."""
 
-    def __init__(
-        self, name: str, start: int, spec: Composition, in_table: Cells | None, seen: Iterable[str]
-    ) -> None:
+    def __init__(self, name: str, start: int, spec: Composition, in_table: Cells | None, seen: Iterable[str]) -> None:
         self.name, self.spec = name, spec
         tabled: Cells = [] if in_table is None else in_table
-        known = {*seen, *(component for amounts in tabled for component in amounts)}
-        self.components = [*spec.components, *sorted(known - set(spec.components))]
+        self.given = frozenset([*spec.components, *(component for amounts in tabled for component in amounts)])
+        self.components = [*spec.components, *sorted({*seen, *self.given} - set(spec.components))]
         self.index = {component: column for column, component in enumerate(self.components)}
         self.width = len(self.components)
         self.columns = slice(start, start + self.width)
@@ -161,6 +163,16 @@ class CompositionAxis:
 
     def from_steps(self, steps: Array) -> Array:
         return np.round(steps * self.step, self._decimals)
+
+    def snap(self, block: Array) -> Array:
+        """The largest components on offer, in whole steps, with the largest of all making up the total."""
+        rows = np.arange(len(block))
+        place = np.argsort(-block * (self.most > 0), axis=1, kind="stable").argsort(axis=1)
+        kept = (block > 0) & (self.most > 0) & (place < (self.spec.max_components or self.width))
+        steps = kept * np.maximum(np.round(block / self.step), np.ceil(self.least / self.step - 1e-7).clip(1))
+        total = steps.sum(axis=1)
+        steps[rows, place.argmin(axis=1)] += np.clip(total, *np.round(np.array(self.totals) / self.step)) - total
+        return self.from_steps(np.maximum(steps, 0))
 
     def pack(self, cells: Cells) -> Array:
         block = np.zeros((len(cells), self.width))

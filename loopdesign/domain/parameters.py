@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from loopdesign.domain.errors import quoted, suggestion
 from loopdesign.domain.molecules import canonical_smiles
@@ -42,9 +50,9 @@ class Number(_Parameter):
     type: Literal["number"]
     range: tuple[float, float] | None = None
     step: PositiveFloat | None = None
-    values: list[float] | None = Field(None, min_length=1)
+    values: list[float] | None = Field(default=None, min_length=1)
     fixed: float | None = None
-    sweep: list[float] | None = Field(None, min_length=2)
+    sweep: list[float] | None = Field(default=None, min_length=2)
     scale: Literal["linear", "log"] = "linear"
     blank: float | None = None
 
@@ -78,7 +86,7 @@ class Number(_Parameter):
 
 class Category(_Parameter):
     type: Literal["category"]
-    values: list[str] | None = Field(None, min_length=1)
+    values: list[str] | None = Field(default=None, min_length=1)
     blank: str | None = None
 
     @model_validator(mode="after")
@@ -91,7 +99,7 @@ class Category(_Parameter):
 
 class Molecule(_Parameter):
     type: Literal["molecule"]
-    values: list[str] | dict[str, str] | None = Field(None, min_length=1)
+    values: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
     blank: str | None = None
 
     @property
@@ -117,8 +125,8 @@ class Group(Section):
 
     name: str | None = None
     components: list[str] = Field(min_length=1)
-    at_least: int = Field(0, ge=0)
-    at_most: int | None = Field(None, ge=0)
+    at_least: int = Field(default=0, ge=0)
+    at_most: int | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -134,7 +142,7 @@ class Composition(_Parameter):
     total: PositiveFloat | tuple[NonNegativeFloat, PositiveFloat] | None = None
     step: PositiveFloat | None = None
     min_amount: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
-    min_components: int = Field(0, ge=0)
+    min_components: int = Field(default=0, ge=0)
     max_components: PositiveInt | None = None
     required: list[str] = Field(default_factory=list)
     bounds: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(default_factory=dict)

@@ -48,7 +48,9 @@ class Status(StrEnum):
     RETRACTED = "retracted"
 
 
-AWAITED = (Status.PROPOSED, Status.IN_DOUBT, Status.PENDING)
+IN_THE_LAB = (Status.PROPOSED, Status.PENDING)
+"""Those that hold one of the lab's slots."""
+AWAITED = (*IN_THE_LAB, Status.IN_DOUBT)
 
 
 class Role(StrEnum):

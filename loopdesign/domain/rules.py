@@ -148,7 +148,7 @@ class _Compiler:
 
     def _choice(self, test: type, axis: ChoiceAxis, value: ast.expr) -> Term:
         if test not in (ast.Eq, ast.NotEq) or not isinstance(value, ast.Constant):
-            raise self._fault(f'{axis.name} can only be compared with a value in quotes, by ==, != or in')
+            raise self._fault(f"{axis.name} can only be compared with a value in quotes, by ==, != or in")
         code = axis.code(str(value.value))
         if code is None:
             hint = suggestion(str(value.value), axis.levels)

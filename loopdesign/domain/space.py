@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,10 @@ _SLACK = 1e-6
 
 
 def vocabulary(spec: Spec, experiments: Iterable[Values]) -> Vocabulary:
-    """The categories, molecules and components that some experiments hold and the spec does not list."""
+    """The categories, molecules and components that some experiments hold."""
     seen: dict[str, set[str]] = {n: set() for n, p in spec.parameters.items() if not isinstance(p, Number)}
-    for values in itertools.chain(experiments, [dict(spec.blanks)]):
+    stated: list[Values] = [dict(spec.blanks), spec.reference]
+    for values in itertools.chain(experiments, stated):
         for name, words in seen.items():
             if isinstance(value := values.get(name), dict):
                 words.update(value)
@@ -34,11 +36,11 @@ def vocabulary(spec: Spec, experiments: Iterable[Values]) -> Vocabulary:
 
 class Space:
     def __init__(self, spec: Spec, table: Columns | None = None, seen: Vocabulary | None = None) -> None:
-        self.spec = spec
+        self.spec, self._seen = spec, seen or {}
         self.axes: dict[str, Axis] = {}
         self.width = 0
         for name, parameter in spec.parameters.items():
-            in_table, known = table[name] if table else None, (seen or {}).get(name, ())
+            in_table, known = table[name] if table else None, self._seen.get(name, ())
             axis: Axis
             if isinstance(parameter, Number):
                 axis = NumberAxis(name, self.width, parameter, in_table)
@@ -64,6 +66,14 @@ class Space:
             if not isinstance(axis := self.axes[name], NumberAxis)
             for word in words
         )
+
+    def holds_just(self, seen: Vocabulary) -> bool:
+        """Whether a space built anew for these values would be laid out as this one is."""
+        return self._unlisted(seen) == self._unlisted(self._seen)
+
+    def _unlisted(self, seen: Vocabulary) -> Vocabulary:
+        axes = {name: axis for name, axis in self.axes.items() if not isinstance(axis, NumberAxis)}
+        return {name: seen.get(name, frozenset()) - axis.given for name, axis in axes.items()}
 
     def pack_columns(self, columns: Columns) -> Array:
         return np.hstack([axis.pack(columns[name]) for name, axis in self.axes.items()])
@@ -99,7 +109,14 @@ class Space:
         rows[:, [self.axes[name].columns.start for name in self.spec.sweeps]] = np.tile(points, (len(samples), 1))
         return rows
 
-    def by_sample(self, per_test: NDArray[np.generic]) -> NDArray[np.generic]:
+    def samples(self, tests: Array) -> Array:
+        """The sample that each test is of, written with every swept parameter at its lowest value."""
+        samples = tests.copy() if self.spec.sweeps else tests
+        for name, values in self.spec.sweeps.items():
+            samples[:, self.axes[name].columns] = min(values)
+        return samples
+
+    def by_sample(self, per_test: NDArray[Any]) -> NDArray[Any]:
         return per_test.reshape(-1, self.spec.tests_per_sample)
 
     def violations(self, rows: Array) -> Iterator[tuple[str, Mask]]:
@@ -116,12 +133,24 @@ class Space:
             elif isinstance(axis, ChoiceAxis):
                 yield f"parameters.{name}.values", ~(block[:, 0] < axis.size)
             else:
-                yield f"parameters.{name}.{'values' if axis.spec.listed else 'range'}", _off_range(axis, block[:, 0])
+                yield (
+                    f"parameters.{name}.{'values' if axis.spec.listed else 'range'}",
+                    _off_range(axis, block[:, 0]),
+                )
+
+    def allows(self, rows: Array) -> Mask:
+        return np.asarray(~np.logical_or.reduce([bad for _, bad in self.violations(rows)]))
 
     def feasible(self, samples: Array) -> Mask:
         """Which samples can be made and run through every test of the sweep."""
-        broken = np.logical_or.reduce([bad for _, bad in self.violations(self.tests(samples))])
-        return np.asarray(~self.by_sample(broken).any(axis=1))
+        return np.asarray(self.by_sample(self.allows(self.tests(samples))).all(axis=1))
+
+    def snapped(self, rows: Array) -> Array:
+        """Rows moved onto the ranges and steps. They may still break other demands."""
+        rows = rows.copy()
+        for axis in self.axes.values():
+            rows[:, axis.columns] = axis.snap(rows[:, axis.columns])
+        return rows
 
 
 def _off_range(axis: NumberAxis, values: Array) -> Mask:
@@ -130,7 +159,7 @@ def _off_range(axis: NumberAxis, values: Array) -> Mask:
     return ~(np.abs(axis.snap(values) - values) <= 1e-9 * np.abs(values))
 
 
-def _composition_faults(axis: CompositionAxis, amounts: Array) -> Iterator[tuple[str, Mask]]:
+def _composition_faults(axis: CompositionAxis, amounts: Array) -> Iterator[tuple[str, Any]]:
     spec, present = axis.spec, amounts > 0
     count, total = present.sum(axis=1), amounts.sum(axis=1)
     low, high = axis.totals

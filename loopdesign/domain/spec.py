@@ -7,7 +7,9 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from loopdesign.domain.errors import suggestion
+from loopdesign.domain.molecules import canonical_smiles
 from loopdesign.domain.parameters import Category, Column, Composition, Molecule, Number, Parameter, Section
+from loopdesign.domain.records import Values, show_value
 
 MAX_BATCH = 5000
 RESERVED_NAMES = ("id", "batch", "status", "notes")
@@ -62,7 +64,7 @@ class Outcome(Measured):
 class Constraint(Section):
     rule: str | None = None
     forbid: str | None = None
-    when: str | None = Field(None, alias="if")
+    when: str | None = Field(default=None, alias="if")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -78,14 +80,14 @@ class Limit(Section):
 
 
 class Diversity(Section):
-    min_distance: float = Field(0.0, ge=0, le=1)
+    min_distance: float = Field(default=0.0, ge=0, le=1)
     limits: list[Limit] = Field(default_factory=list)
     clusters: bool | PositiveInt = False
 
 
 class Design(Section):
     first: Literal["maximin", "sobol", "latin-hypercube", "factorial", "d-optimal"] = "maximin"
-    levels: int = Field(2, ge=2, le=100)
+    levels: int = Field(default=2, ge=2, le=100)
     replicates: PositiveInt = 1
     reference: dict[str, float | str | dict[str, float]] | None = None
     randomise: bool = True
@@ -110,7 +112,7 @@ class Stop(Section):
     target: dict[str, float] = Field(default_factory=dict)
     no_gain_batches: PositiveInt | None = None
     min_expected_gain: PositiveFloat | None = None
-    confirm: int = Field(0, ge=0)
+    confirm: int = Field(default=0, ge=0)
 
 
 class TableFile(Section):
@@ -118,7 +120,7 @@ class TableFile(Section):
 
     file: str
     url: str | None = None
-    sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
     sheet: str | None = None
     skip_rows: list[PositiveInt] = Field(default_factory=list)
     encoding: str | None = None
@@ -157,8 +159,8 @@ class LabSettings(Section):
 
 class Spec(Section):
     name: str = Field(min_length=1)
-    seed: int = Field(0, ge=0)
-    batch_size: int = Field(8, ge=1, le=MAX_BATCH)
+    seed: int = Field(default=0, ge=0)
+    batch_size: int = Field(default=8, ge=1, le=MAX_BATCH)
     budget: PositiveInt | None = None
     parameters: dict[str, Parameter] = Field(min_length=1)
     objectives: dict[str, Objective] = Field(min_length=1, max_length=4)
@@ -204,11 +206,38 @@ class Spec(Section):
             if p.blank is not None
         }
 
+    @cached_property
+    def reference(self) -> Values:
+        """The control's values as the record holds them."""
+        values: Values = {}
+        for name, value in (self.design.reference or {}).items():
+            parameter = self.parameters[name]
+            if isinstance(parameter, Molecule):
+                value = parameter.names.get(str(value), value)
+            values[name] = show_value(value) if isinstance(parameter, Category) else value
+        return values
+
+    def _check_reference(self) -> None:
+        for name, parameter in self.parameters.items() if self.design.reference else ():
+            value, key = self.reference.get(name), f"design.reference.{name}"
+            if parameter.shared or name in self.sweeps:
+                if value is not None:
+                    raise ValueError(f"{key}: the reference runs at the same {name} as the others. Remove it")
+            elif value is None and getattr(parameter, "fixed", None) is None:
+                raise ValueError(f"{key}: missing. Add it")
+            elif isinstance(parameter, Composition) and not isinstance(value, dict):
+                raise ValueError(f"{key}: found {value!r}, expected amounts such as {{Mn = 72, Li = 28}}")
+            elif isinstance(parameter, Number) and not isinstance(value, float | None):
+                raise ValueError(f"{key}: found {value!r}, expected a number")
+            elif isinstance(parameter, Molecule) and canonical_smiles(str(value)) is None:
+                raise ValueError(f"{key}: found {value!r}, expected SMILES or one of the parameter's names")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_names()
         self._check_offers()
-        self._check_references()
+        self._check_links()
+        self._check_reference()
         self._check_batch()
         return self
 
@@ -238,7 +267,7 @@ class Spec(Section):
                     continue
             raise ValueError(f"parameters.{name}: found no {missing}. Add it, or a [candidates] table")
 
-    def _check_references(self) -> None:
+    def _check_links(self) -> None:
         def known(key: str, name: str, names: Any) -> None:
             if name not in names:
                 raise ValueError(f'{key}: found "{name}". {suggestion(name, names)}')

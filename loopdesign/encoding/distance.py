@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
+from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, Indices, NumberAxis
 from loopdesign.domain.parameters import Molecule
 from loopdesign.domain.space import Space
 from loopdesign.encoding.molecules import tanimoto
@@ -31,6 +31,6 @@ def _difference(axis: Axis, first: Array, second: Array) -> Array:
     return np.abs(first - second.T)
 
 
-def _distinct(axis: ChoiceAxis, block: Array) -> tuple[list[str], Array]:
+def _distinct(axis: ChoiceAxis, block: Array) -> tuple[list[str], Indices]:
     codes, positions = np.unique(np.nan_to_num(block[:, 0]).astype(int), return_inverse=True)
-    return [axis.levels[code] for code in codes], positions  # type: ignore[return-value]
+    return [axis.levels[code] for code in codes], positions

@@ -32,4 +32,4 @@ def _standard_scores() -> pd.DataFrame:
 
 def element_properties(symbols: Sequence[str]) -> Array:
     """(components, properties) in standard deviations over the periodic table; zeros for a non-element."""
-    return np.asarray(_standard_scores().reindex(symbols).fillna(0.0), float)
+    return _standard_scores().reindex(list(symbols)).fillna(0.0).to_numpy(np.float64, copy=True)

@@ -89,7 +89,7 @@ def _number_blocks(axis: NumberAxis) -> list[_Block]:
         # Far outside the range, distance grows slowly: one wild row must not set the length scale.
         unit = axis.to_unit(values)
         beyond = unit - np.clip(unit, 0, 1)
-        return unit - beyond + np.sign(beyond) * np.log1p(np.abs(beyond)) if beyond.any() else unit
+        return np.asarray(unit - beyond + np.sign(beyond) * np.log1p(np.abs(beyond))) if beyond.any() else unit
 
     def smooth_curves(values: Array) -> Array:
         # The first three Chebyshev polynomials, each with less weight than the last.

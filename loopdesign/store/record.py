@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, insert, select
+from sqlalchemy import Connection, Table, insert, select
 from sqlmodel import SQLModel
 
 from loopdesign.domain.ids import make_id
@@ -31,6 +31,11 @@ class Draft:
     experiments: list[Experiment] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
 
+    @property
+    def noteworthy(self) -> bool:
+        """Whether the entry says something by itself."""
+        return bool(self.detail.get("marks") or self.detail.get("ended"))
+
     def add_experiment(self, salt: str, planned: Values, **fields: Any) -> Experiment:
         number = self.first_number + len(self.experiments)
         self.experiments.append(Experiment(id=make_id(number, f"{salt} {planned}"), planned=planned, **fields))
@@ -43,7 +48,8 @@ class Draft:
 class Record:
     """Everything stored, up to the entry `until` if given. `refresh` reads only what is new.
 
-    `renames` maps the earlier names of parameters and results to today's.
+    `renames` maps the earlier names of parameters and results to today's. `marks` are what entries left to
+    say that a job is done, and `ended` is why the planner stopped, if nothing has happened since.
     """
 
     def __init__(self, database: Database, renames: Mapping[str, str] | None = None, until: int | None = None):
@@ -52,7 +58,8 @@ class Record:
         self.by_id: dict[str, Experiment] = {}
         self.batches: list[Batch] = []
         self.spec_texts: list[str] = []
-        self.taken_in: set[str] = set()
+        self.marks: set[str] = set()
+        self.ended: str | None = None
         self.last_entry = 0
         self._lock = threading.RLock()
 
@@ -68,7 +75,7 @@ class Record:
                 self._catch_up(connection)
                 draft = Draft(len(self.experiments) + 1, detail)
                 yield draft
-                if draft.spec_text or draft.batch_account or draft.experiments or draft.facts or "marks" in detail:
+                if draft.spec_text or draft.batch_account or draft.experiments or draft.facts or draft.noteworthy:
                     self._insert(connection, action, draft)
             self.refresh()
 
@@ -98,11 +105,15 @@ class Record:
                 connection.execute(insert(_TABLES[table]), added)
 
     def _catch_up(self, connection: Connection) -> None:
-        def new(name: str, *columns: str) -> Select[Any]:
+        def new(name: str, *columns: str) -> Any:
             table = _TABLES[name]
             entry = table.c.seq if name == "entry" else table.c.entry
             within = entry.between(self.last_entry + 1, self._until or 1 << 31)
-            return select(*(table.c[c] for c in columns or table.c.keys())).where(within).order_by(entry, *table.primary_key)
+            return (
+                select(*(table.c[c] for c in columns or table.c.keys()))
+                .where(within)
+                .order_by(entry, *table.primary_key)
+            )
 
         entries = {entry.seq: entry for entry in connection.execute(new("entry"))}
         if not entries:
@@ -123,8 +134,9 @@ class Record:
                 if self.renames:
                     data = {key: self._renamed(part) if key != "columns" else part for key, part in data.items()}
                 self.by_id[id].apply(Kind(kind), data)
-            self.taken_in.update(mark for entry in entries.values() for mark in entry.detail.get("marks", ()))
+            self.marks.update(mark for entry in entries.values() for mark in entry.detail.get("marks", ()))
             self.last_entry = max(entries)
+            self.ended = entries[self.last_entry].detail.get("ended")
         except BaseException:
             # Interrupted halfway, it would count some facts twice next time: start from nothing instead.
             self.__dict__ = {**Record(self.database, self.renames, self._until).__dict__, "_lock": self._lock}

@@ -52,11 +52,15 @@ class Surrogate(Model):  # type: ignore[misc]
     noise: float
     """Variance of one reading around the noise-free result."""
 
-    work: int
-    """Roughly the multiplications needed to predict one point, by which the planner sizes its search."""
+    name: str
+    """What the record calls it."""
 
     @abstractmethod
     def predict(self, features: Tensor) -> Prediction: ...
+
+    @abstractmethod
+    def means(self, features: Tensor) -> Tensor:
+        """(m,) means alone, which cost far less than a prediction."""
 
     @abstractmethod
     def covariance(self, first: Prediction, second: Prediction) -> Tensor:

@@ -33,6 +33,12 @@ def log_priors(data: Data) -> tuple[Tensor, Tensor]:
     return means, deviations
 
 
+def typical_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
+    """The priors' medians."""
+    means, _ = log_priors(data)
+    return BlockKernel(data.radial, data.additive, means[:-1]), math.exp(means[-1])
+
+
 def noise_of(data: Data, noise: float) -> Tensor:
     return noise / data.readings + data.known_variance + _NOISE_FLOOR
 

@@ -37,7 +37,7 @@ class BlockGP(Surrogate):
             self._factorise()
         else:
             self._factorise_sparse()
-        self.work = len(self._basis) * (len(self._basis) + 2 * data.features.shape[1] + 100)
+        self.name = "gp" if self.exact else "sparse gp"
 
     def _against_basis(self, features: Tensor) -> Tensor:
         if len(features) <= _CHUNK or len(self._basis) <= _CHUNK:
@@ -86,12 +86,14 @@ class BlockGP(Surrogate):
         prior = self.kernel.forward(first.features, second.features)
         return self.scale**2 * (prior - first.root @ second.root.T)
 
+    def means(self, features: Tensor) -> Tensor:
+        parts = [self._against_basis(part) @ self._weights for part in features.split(_CHUNK)]
+        return self.shift + self.scale * torch.cat(parts)
+
     def fitted(self) -> Tensor:
-        if self.exact:
-            means = self.data.targets - self._row_noise * self._weights
-        else:
-            means = torch.cat([self._against_basis(part) @ self._weights for part in self.data.features.split(_CHUNK)])
-        return self.shift + self.scale * means
+        if not self.exact:
+            return self.means(self.data.features)
+        return self.shift + self.scale * (self.data.targets - self._row_noise * self._weights)
 
     def held_out(self) -> tuple[Tensor, Tensor] | None:
         """Closed-form leave-one-out, at the fitted hyperparameters."""

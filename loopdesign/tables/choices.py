@@ -1,8 +1,8 @@
 """Categories and molecules from a table."""
 
 import unicodedata
-from functools import cache
 from collections.abc import Callable
+from functools import cache
 
 from loopdesign.domain.errors import suggestion
 from loopdesign.domain.molecules import canonical_smiles

@@ -122,7 +122,7 @@ def _from_slots(
             try:
                 if empty and text != "Na" and text not in spec.components:
                     if amount > 0:
-                        raise CellError(f'found no component beside the amount {amount:g}.')
+                        raise CellError(f"found no component beside the amount {amount:g}.")
                 elif math.isnan(amount) and grid.row_numbers[row] not in unreadable:
                     raise CellError(f'found "{text}" without an amount in "{grid.headings[amount_column]}".')
                 elif amount > 0:

@@ -7,7 +7,16 @@ from collections.abc import Mapping, Sequence
 from loopdesign.domain.errors import InputError
 
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.+)\)|\[(.+)\]|[,/]\s*(.+)|\s(%))")
-_SAME_UNITS = {"c": "°c", "degc": "°c", "ºc": "°c", "℃": "°c", "percent": "%", "at%": "mol%", "sec": "s", "hr": "h"}
+_SAME_UNITS = {
+    "c": "°c",
+    "degc": "°c",
+    "ºc": "°c",
+    "℃": "°c",
+    "percent": "%",
+    "at%": "mol%",
+    "sec": "s",
+    "hr": "h",
+}
 
 
 def folded(heading: str) -> str:
@@ -55,7 +64,7 @@ class Headings:
                     indices = self._in_unit(indices, units.get(key))
                 if len(indices) > 1:
                     rivals = " and ".join(f'"{self.free[index]}"' for index in indices)
-                    raise InputError(f'{self.table}: both {rivals} could be {key}. Rename one.')
+                    raise InputError(f"{self.table}: both {rivals} could be {key}. Rename one.")
                 claimed[key] = indices[0]
                 del self.free[indices[0]]
         return claimed

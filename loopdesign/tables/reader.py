@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loopdesign.domain.axes import Cells
+from loopdesign.domain.axes import Array, Cells
 from loopdesign.domain.errors import InputError, quoted, refusal, suggestion
 from loopdesign.domain.ids import tidy_id
 from loopdesign.domain.parameters import Composition, Number
@@ -48,7 +48,7 @@ class Row:
 
 def open_table(spec: Spec, source: TableLike, options: TableFile | None = None) -> "Table":
     if isinstance(source, pd.DataFrame):
-        return Table(spec, grid_from_frame(source, "the table"))
+        return Table(spec, grid_from_frame(source, options.file if options else "the table"))
     if not isinstance(source, Path | str):
         raise InputError(f"Found a {type(source).__name__}, expected a pandas DataFrame or a file's path.")
     return Table(spec, read_grid(Path(source), options or TableFile(file=str(source)), partial(header_score, spec)))
@@ -79,9 +79,18 @@ class Table:
             "Rename a heading, or name it with `column` in the spec."
         )
 
-    def require_parameters(self) -> None:
+    def keep_only_others(self) -> None:
+        """Free the cells that have been read, which for a large table is most of its memory."""
+        kept = set(self.layout.others.values())
+        self.grid.columns = [cells if column in kept else () for column, cells in enumerate(self.grid.columns)]
+
+    def require_parameters(self, but: Iterable[str] = ()) -> None:
         """All but those whose value the spec gives: `fixed`, or `blank`."""
-        given = {*self.spec.blanks, *(n for n, p in self.spec.parameters.items() if getattr(p, "fixed", None) is not None)}
+        given = {
+            *but,
+            *self.spec.blanks,
+            *(n for n, p in self.spec.parameters.items() if getattr(p, "fixed", None) is not None),
+        }
         self.require([name for name in self.spec.parameters if name not in given])
 
     def refuse_faults(self, ending: str = NOTHING_TAKEN) -> None:
@@ -98,16 +107,23 @@ class Table:
     def others(self, row: int) -> dict[str, Any]:
         return {heading: untouched(self.grid.columns[c][row]) for heading, c in self.layout.others.items()}
 
-    def numbers(self, heading: str) -> Cells:
-        """A column that the spec does not name, as numbers."""
-        if heading not in self.layout.others:
+    def numbers(self, heading: str) -> Array:
+        """Any column, by its heading."""
+        if heading not in self.grid.headings:
             raise InputError(f'{self.name}: found no column "{heading}". {suggestion(heading, self.layout.others)}')
-        column = self.layout.others[heading]
+        column = self.grid.headings.index(heading)
         return NumberReader(self.grid, [column]).numbers(column)
 
-    def parameters(self, planned: Sequence[Values | None] | None = None) -> dict[str, Cells]:
+    def parameters(self) -> dict[str, Cells]:
         """The columns of the parameters that the table has."""
-        return self._parameters(self._number_reader(), planned or [None] * len(self))
+        return self._parameters(self._number_reader(), [None] * len(self))
+
+    def recipes(self, ending: str) -> list[Values]:
+        """Every row's parameters alone, or a refusal with this ending."""
+        claim_unlisted_elements(self.spec, self.grid, self.layout)
+        columns = {name: _plain(cells) for name, cells in self.parameters().items()}
+        self.refuse_faults(ending)
+        return [{name: cells[row] for name, cells in columns.items()} for row in range(len(self))]
 
     def rows(self, planned: Mapping[str, Values] | None = None) -> list[Row]:
         """Every row, or a refusal that lists all that is wrong. `planned` has the recipes by id."""

@@ -44,8 +44,8 @@ def parameter_columns(spec: Spec, recipes: Sequence[Values]) -> dict[str, Any]:
         columns[name] = pd.Series(cells, dtype=float) if isinstance(parameter, Number) else cells
         if isinstance(parameter, Composition):
             for component, heading in headings[name].items():
-                amounts = [value.get(component, 0.0) if isinstance(value, dict) else None for value in values]
-                columns[heading] = pd.Series(amounts, dtype=float)
+                shares = [value.get(component, 0.0) if isinstance(value, dict) else None for value in values]
+                columns[heading] = pd.Series(shares, dtype=float)
     return columns
 
 

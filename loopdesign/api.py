@@ -1,0 +1,156 @@
+"""Campaign: the Python API, and all that the commands call."""
+
+import logging
+import operator
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.records import Kind
+from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
+from loopdesign.loop import amendments, proposing, status, turns, views
+from loopdesign.loop.dispatch import take_in
+from loopdesign.loop.intake import Intake
+from loopdesign.loop.turns import Turn
+from loopdesign.loop.workspace import Workspace
+from loopdesign.report.pages import write_batch_report, write_summary
+from loopdesign.tables.reader import TableLike
+from loopdesign.tables.writer import write_table
+
+log = logging.getLogger(__name__)
+_REPORT_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
+
+
+class Campaign:
+    """A campaign folder. It holds nothing open, so there is nothing to close.
+
+    Every method first catches up with the store and with any edit of campaign.toml.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @classmethod
+    def start(cls, folder: str | Path) -> Self:
+        """Check the spec, create the store and take in the history. On a started campaign, just open it."""
+        return cls(Workspace(Path(folder), create=True))
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        return cls(Workspace(Path(folder), create=False))
+
+    @property
+    def folder(self) -> Path:
+        return self._workspace.folder
+
+    @property
+    def spec(self) -> Spec:
+        return self._workspace.spec
+
+    def _current(self) -> Workspace:
+        self._workspace.sync()
+        return self._workspace
+
+    def propose(self, n: int | None = None) -> pd.DataFrame:
+        """Up to `n` experiments, now pending and yours to run. Empty once the campaign has ended."""
+        with self._workspace.planning():
+            count, least = (
+                self.spec.batch_size if n is None else operator.index(n),
+                self.spec.tests_per_sample,
+            )
+            if not least <= count <= MAX_BATCH:
+                raise InputError(f"Cannot propose {count} experiments. Ask for {least} to {MAX_BATCH:,}.")
+            proposed = proposing.propose(self._workspace, count, for_caller=True)
+        if not proposed.experiments:
+            log.warning("Nothing was proposed: %s.", proposed.ended or proposed.blocked)
+        return views.batch_table(self.spec, proposed.experiments)
+
+    def tell(
+        self,
+        results: TableLike,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+    ) -> Intake:
+        """Take in a DataFrame or file, all of it or nothing. Rows without an id were made outside the loop."""
+        name = "the table" if isinstance(results, pd.DataFrame) else str(results)
+        options = TableFile(file=name, sheet=sheet, encoding=encoding, decimal=decimal)
+        return take_in(self._current(), results, options, whole=True)
+
+    def predict(self, table: TableLike) -> pd.DataFrame:
+        """One row per row: each result's mean, and the standard deviation of one new measurement."""
+        return proposing.predict(self._current(), table)
+
+    def step(self) -> Turn:
+        """Collect results, propose for the lab's free slots, hand over, and write the batch's report."""
+        turn = turns.take_turn(self._workspace)
+        if turn.batch:
+            write_batch_report(self._workspace, turn.batch)
+        elif turn.ended:
+            write_summary(self._workspace)
+        return turn
+
+    def run(
+        self, rounds: int | None = None, *, wait: bool = False, watch: Callable[[Turn], None] | None = None
+    ) -> Turn:
+        """Step until the campaign ends or `rounds` batches are through, showing each turn to `watch`.
+
+        A lab of people is waited for only if `wait`. Returns the last turn.
+        """
+        for turn in turns.run_turns(self._workspace, rounds, wait):
+            if turn.batch and (turn.batch <= _REPORT_EVERY_BATCH_UP_TO or turn.batch % _THEN_EVERY == 0):
+                write_batch_report(self._workspace, turn.batch)
+            if watch:
+                watch(turn)
+        self.report()
+        return turn
+
+    def report(self, batch: int | None = None) -> Path:
+        """Write a batch's report, by default the last one's, and reports/summary.html. Returns the former.
+
+        A batch's report shows the campaign as it stood then; the summary shows it now.
+        """
+        workspace = self._current()
+        last = len(workspace.record.batches)
+        if batch is not None and not 1 <= batch <= last:
+            raise InputError(f"There is no batch {batch}. The campaign has {last}.")
+        summary = write_summary(workspace)
+        return write_batch_report(workspace, batch or last) if last else summary
+
+    def status(self) -> dict[str, Any]:
+        return status.summarise(self._current())
+
+    def export(self, file: str | Path | None = None) -> pd.DataFrame:
+        """Every experiment, history included. Also written to `file` if given, in its extension's format."""
+        workspace = self._current()
+        table = views.export_table(self.spec, workspace.record.experiments)
+        if file is not None:
+            sources = [*self.spec.history, *filter(None, [self.spec.candidates])]
+            if Path(file).resolve() in [(self.folder / source.file).resolve() for source in sources]:
+                raise InputError(f"{file} is one of the campaign's own input files. Export under another name.")
+            write_table(table, Path(file))
+        return table
+
+    def correct(self, id: str, changes: Mapping[str, Any], *, reason: str) -> None:
+        """Replace results or actual values. The earlier ones stay in the experiment's history."""
+        amendments.correct(self._current(), id, changes, reason)
+
+    def retract(self, *ids: str, reason: str) -> None:
+        """Keep these experiments from the models and from "best so far"."""
+        amendments.mark(self._current(), Kind.RETRACTED, ids, reason)
+
+    def cancel(self, *ids: str, reason: str) -> None:
+        """Give up pending experiments, which frees their slots and their share of the budget."""
+        amendments.mark(self._current(), Kind.CANCELLED, ids, reason)
+
+    def restore(self, *ids: str, reason: str) -> None:
+        """Undo a retraction, a cancellation or a failure."""
+        amendments.mark(self._current(), Kind.RESTORED, ids, reason)
+
+    def history(self, id: str) -> pd.DataFrame:
+        """All that was recorded about one experiment, with who and when."""
+        return amendments.timeline(self._current(), id)

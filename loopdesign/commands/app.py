@@ -1,0 +1,184 @@
+"""The `loopdesign` command. Heavy imports wait until a command needs them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from loopdesign.commands import terminal
+from loopdesign.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from loopdesign.api import Campaign
+
+app = typer.Typer(
+    help="Choose a lab's next experiments, hand them over, take the results back, and say why.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="An experiment's id.")]
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Experiments' ids.")]
+Reason = Annotated[str, typer.Option(help="Why. Kept in the record.")]
+
+
+class Template(StrEnum):
+    SHEET = "sheet"
+    ALLOY = "alloy"
+
+
+@contextmanager
+def _campaign(folder: Path, start: bool = False) -> Iterator["Campaign"]:
+    with terminal.reporting():
+        from loopdesign.api import Campaign
+
+        yield Campaign.start(folder) if start else Campaign.open(folder)
+
+
+@app.command()
+def init(
+    folder: Folder,
+    lab: Annotated[Template, typer.Option(help="Run sheets for people, or a simulated alloy lab.")] = Template.SHEET,
+) -> None:
+    """Write a commented campaign.toml that runs as it is."""
+    with terminal.reporting():
+        path = folder / "campaign.toml"
+        if path.exists() or folder.is_file():
+            raise InputError(f"{path if path.exists() else folder} exists already. It was left as it is.")
+        template = (resources.files(__package__) / "templates" / f"{lab}.toml").read_text(encoding="utf-8")
+        name = "".join(c if c.isalnum() or c in " -_." else "_" for c in folder.resolve().name)
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(template.replace("{name}", name), encoding="utf-8")
+        then = "`loopdesign run`" if lab is Template.ALLOY else "`loopdesign start` and `loopdesign step`"
+        terminal.say(f"Wrote {path}. Edit it to describe your experiments, then run {then} on {folder}.")
+
+
+@app.command()
+def start(folder: Folder) -> None:
+    """Check the spec, create the store and take in the history."""
+    with _campaign(folder, start=True) as campaign:
+        terminal.show_status(campaign.status())
+
+
+@app.command()
+def step(folder: Folder) -> None:
+    """One turn: collect results, propose, hand over, write the report."""
+    with _campaign(folder) as campaign:
+        turn = campaign.step()
+        terminal.show_turn(campaign.spec, turn, folder)
+        terminal.show_outcome(turn, campaign.status())
+
+
+@app.command()
+def run(
+    folder: Folder,
+    rounds: Annotated[int | None, typer.Option(min=1, help="Stop after this many batches.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Keep watching the inbox for run sheets.")] = False,
+) -> None:
+    """Start if need be, and step until the budget, a stop rule or --rounds. Resumes after any stop."""
+    with _campaign(folder, start=True) as campaign:
+        last = campaign.run(rounds, wait=wait, watch=lambda turn: terminal.show_round(campaign.spec, turn))
+        if last.blocked and not last.pending:
+            raise InputError(f"Nothing could be proposed: {last.blocked}. Loosen it in campaign.toml.")
+        terminal.show_status(campaign.status())
+        terminal.say(f"Report: {folder / 'reports' / 'summary.html'}")
+
+
+@app.command()
+def ingest(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv or .xlsx table of results.")],
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
+) -> None:
+    """Take in results by id. Rows without one are experiments made outside the loop."""
+    with _campaign(folder) as campaign:
+        terminal.say(str(campaign.tell(file, sheet=sheet, encoding=encoding, decimal=decimal)))
+
+
+@app.command()
+def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False) -> None:
+    """Where the campaign stands, and the next thing to do."""
+    with _campaign(folder) as campaign:
+        (terminal.show_json if as_json else terminal.show_status)(campaign.status())
+
+
+@app.command()
+def export(
+    folder: Folder, file: Annotated[Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .xlsx or .json")]
+) -> None:
+    """Write every experiment with its id, batch, status, parameters and results."""
+    with _campaign(folder) as campaign:
+        terminal.say(f"Wrote {len(campaign.export(file)):,} experiments to {file}.")
+
+
+@app.command()
+def report(folder: Folder, batch: Annotated[int | None, typer.Option(help="By default the last.")] = None) -> None:
+    """Write a batch's report, and a summary of the campaign as it stands."""
+    with _campaign(folder) as campaign:
+        for name in dict.fromkeys([campaign.report(batch).name, "summary.html"]):
+            terminal.say(str(folder / "reports" / name))
+
+
+@app.command()
+def correct(
+    folder: Folder,
+    id: Id,
+    changes: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...", help="Results or actual values.")],
+    reason: Reason,
+) -> None:
+    """Replace a wrong result or value. The old one stays in the experiment's history."""
+    with _campaign(folder) as campaign:
+        values: dict[str, list[str]] = {}
+        for change in changes:
+            # A heading may hold "=", and so may SMILES.
+            names = [n for n in [*campaign.spec.parameters, *campaign.spec.results] if change.startswith(f"{n}=")]
+            name = max(names, key=len, default=change.partition("=")[0])
+            if name == change:
+                raise InputError(f'Found "{change}", expected NAME=VALUE, as in yield=12.5.')
+            values.setdefault(name, []).append(change[len(name) + 1 :])
+        campaign.correct(id, values, reason=reason)
+        terminal.say(f"Corrected {id}.")
+
+
+@app.command()
+def retract(folder: Folder, ids: Ids, reason: Reason) -> None:
+    """Keep experiments from the models and from "best so far". `restore` undoes it."""
+    with _campaign(folder) as campaign:
+        campaign.retract(*ids, reason=reason)
+        terminal.say(f"Retracted {', '.join(ids)}.")
+
+
+@app.command()
+def cancel(folder: Folder, ids: Ids, reason: Reason) -> None:
+    """Give up pending experiments, which frees their slots and budget."""
+    with _campaign(folder) as campaign:
+        campaign.cancel(*ids, reason=reason)
+        terminal.say(f"Cancelled {', '.join(ids)}.")
+
+
+@app.command()
+def restore(folder: Folder, ids: Ids, reason: Reason) -> None:
+    """Undo a retraction, a cancellation or a failure."""
+    with _campaign(folder) as campaign:
+        campaign.restore(*ids, reason=reason)
+        terminal.say(f"Restored {', '.join(ids)}.")
+
+
+@app.command()
+def history(folder: Folder, id: Id) -> None:
+    """All that was recorded about one experiment, with who and when."""
+    with _campaign(folder) as campaign:
+        terminal.show_history(campaign.history(id))
+
+
+def main() -> None:
+    app(prog_name="loopdesign")

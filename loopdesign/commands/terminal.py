@@ -1,0 +1,179 @@
+"""What the commands print. Users' text is never read as markup or as terminal codes."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from loopdesign.domain.errors import InputError, LoopdesignError, counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from loopdesign.domain.spec import Spec
+    from loopdesign.loop.turns import Turn
+
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_ROWS, _MOST_BEST = 24, 5
+_spinning: list[Any] = []
+
+
+def _plain(text: object) -> Text:
+    return Text(_CONTROL_CODES.sub("?", str(text)))
+
+
+def _print(content: Text | Table, stderr: bool = False) -> None:
+    for spinner in _spinning:
+        spinner.stop()
+    console = Console(stderr=stderr)
+    if not console.is_terminal:
+        console.width = 200
+    encoding = console.encoding
+    if isinstance(content, Text):
+        content = Text(content.plain.encode(encoding, "replace").decode(encoding))
+    console.print(content, soft_wrap=isinstance(content, Text))
+
+
+def say(text: str, stderr: bool = False) -> None:
+    _print(_plain(text), stderr)
+
+
+class _Progress(logging.Handler):
+    """Notices are printed. Progress shows beside a spinner, on a terminal only."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno > logging.INFO:
+            say(record.getMessage(), stderr=True)
+        else:
+            _spinning[-1].update(_plain(record.getMessage()))
+            _spinning[-1].start()
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show progress, and turn a failure into one message and an exit status."""
+    log, handler = logging.getLogger("loopdesign"), _Progress()
+    _spinning.append(Console(stderr=True).status("Starting"))
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        log.info("Starting")
+        yield
+    except (LoopdesignError, OSError) as error:
+        say(str(error), stderr=True)
+        theirs = (InputError, FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
+        raise typer.Exit(2 if isinstance(error, theirs) else 1) from None
+    except KeyboardInterrupt:
+        say("Stopped. All that was recorded is safe: run the same command to go on.", stderr=True)
+        raise typer.Exit(1) from None
+    finally:
+        log.removeHandler(handler)
+        _spinning.pop().stop()
+
+
+def show_json(data: Mapping[str, Any]) -> None:
+    for spinner in _spinning:
+        spinner.stop()
+    typer.echo(json.dumps(data, indent=2))
+
+
+def _shown(value: Any) -> str:
+    return "?" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _pairs(values: Mapping[str, Any]) -> str:
+    return "; ".join(f"{name} = {_shown(value)}" for name, value in values.items())
+
+
+def show_status(status: Mapping[str, Any]) -> None:
+    counts = ", ".join(f"{count:,} {name}" for name, count in status["statuses"].items())
+    batches, experiments = (
+        counted(status["batches"], "batch", "batches"),
+        counted(status["experiments"], "experiment"),
+    )
+    say(f"{status['name']}: {batches}, {experiments}" + (f" ({counts})." if counts else "."))
+    if status["simulation"]:
+        say(status["simulation"])
+    if status["budget"]:
+        say(f"Budget: {status['budget_left']:,} of {counted(status['budget'], 'experiment')} left.")
+    if status["cost_spent"] is not None:
+        say(f"Cost: {status['cost_spent']:.6g}" + (f" of {status['cost_budget']:g}." if status["cost_budget"] else "."))
+    best = status["best"]
+    if len(best) > 1:
+        say(f"Best trade-offs so far ({len(best)}):")
+    for each in best[:: -(-len(best) // _MOST_BEST) or 1]:
+        lead = "  " if len(best) > 1 else "Best so far: "
+        say(f"{lead}{each['id']}, {_pairs(each['results'])}, with {_pairs(each['parameters'])}")
+    if (favourite := status["best_predicted"]) and len(best) == 1 and favourite["id"] != best[0]["id"]:
+        expected = {name: f"{p['mean']:.4g} ± {p['sd']:.2g}" for name, p in favourite["predicted"].items()}
+        say(
+            f"Best by the model at batch {favourite['batch']}: {favourite['id']}, {_pairs(expected)}, "
+            f"with {_pairs(favourite['parameters'])}"
+        )
+    say(f"Next: {status['next']}")
+
+
+def _show_intakes(turn: "Turn") -> None:
+    for intake in turn.intakes:
+        say(str(intake))
+        for problem in intake.problems:
+            say(f"  Set aside: {problem}", stderr=True)
+
+
+def show_round(spec: "Spec", turn: "Turn") -> None:
+    """One line per batch, for `run`."""
+    from loopdesign.domain.standing import best_observed
+
+    _show_intakes(turn)
+    if turn.batch:
+        best = best_observed(spec, turn.proposed)
+        found = f", the best with {_pairs({name: best[0].result(name) for name in spec.results})}" if best else ""
+        say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}{found}.")
+
+
+def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
+    from loopdesign.tables.writer import printed
+
+    _show_intakes(turn)
+    if not turn.batch:
+        return
+    predicted = [name for name in spec.objectives if name in (turn.proposed[0].forecast or {}).get("results", ())]
+    table = Table(box=None, pad_edge=False)
+    for heading in ["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"]:
+        table.add_column(_plain(heading), overflow="fold", no_wrap=heading == "id")
+    for experiment in turn.proposed[:_MOST_ROWS]:
+        results = (experiment.forecast or {}).get("results", {})
+        cells = [_shown(printed(spec, name, experiment.planned[name])) for name in spec.parameters]
+        cells += [f"{results[name]['mean']:.4g} ± {results[name]['sd']:.2g}" for name in predicted]
+        table.add_row(*map(_plain, [experiment.id, *cells, experiment.role]))
+    say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}.")
+    _print(table)
+    if len(turn.proposed) > _MOST_ROWS:
+        say(f"... and {len(turn.proposed) - _MOST_ROWS} more.")
+    say(f"Report: {folder / 'reports' / f'batch-{turn.batch:03d}.html'}")
+
+
+def show_outcome(turn: "Turn", status: Mapping[str, Any]) -> None:
+    """The end of `step`. Input that needs the user's attention makes the exit status 2."""
+    if turn.blocked and not turn.pending:
+        raise InputError(f"Nothing could be proposed: {turn.blocked}. Loosen it in campaign.toml.")
+    if not turn.batch:
+        full = f"the lab has {counted(turn.pending, 'experiment')} pending"
+        say(f"Nothing was proposed: {turn.ended or turn.blocked or full}.")
+    say(f"Next: {status['next']}")
+    if any(intake.problems and not (intake.updated or intake.added or intake.unchanged) for intake in turn.intakes):
+        raise typer.Exit(2)
+
+
+def show_history(history: "pd.DataFrame") -> None:
+    for row in history.fillna("").to_dict("records"):
+        reason = f"Reason: {row['reason']}" if row["reason"] else ""
+        say("  ".join(filter(None, [row["at"], row["who"], row["what"], row["details"], reason])))

@@ -1,0 +1,28 @@
+"""All that a lab plugin may import. docs/plugins.md shows how to write one."""
+
+from loopdesign.domain.errors import InputError, LabError
+from loopdesign.domain.parameters import Composition
+from loopdesign.domain.parameters import Section as LabOptions
+from loopdesign.domain.spec import TableFile
+from loopdesign.lab.answers import FinishedTable
+from loopdesign.lab.base import CannotMake, Delivery, Handover, Job, Lab, Presence, Receipt, Result, Setting
+from loopdesign.tables.writer import write_table
+
+__all__ = [
+    "CannotMake",
+    "Composition",
+    "Delivery",
+    "FinishedTable",
+    "Handover",
+    "InputError",
+    "Job",
+    "Lab",
+    "LabError",
+    "LabOptions",
+    "Presence",
+    "Receipt",
+    "Result",
+    "Setting",
+    "TableFile",
+    "write_table",
+]

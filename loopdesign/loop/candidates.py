@@ -1,0 +1,57 @@
+"""The candidate table: its rows as parameters, and the other columns that travel with them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loopdesign.domain.axes import Array, Cells
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.loop.views import is_own_heading
+from loopdesign.tables.sources import locate, open_source
+
+
+class Candidates:
+    def __init__(self, spec: Spec, folder: Path, source: TableFile) -> None:
+        self._spec, self._path = spec, locate(folder, source)
+        self._state = self._file_state()
+        self._table = table = open_source(spec, folder, source)
+        table.disown("status", "notes")
+        table.require_parameters(but=spec.sweeps)
+        if not len(table):
+            raise InputError(f"{table.name} has no rows to choose from.")
+        self.columns: dict[str, Cells] = table.parameters()
+        for name, parameter in spec.parameters.items():
+            if name in spec.sweeps:
+                self.columns[name] = np.full(len(table), min(spec.sweeps[name]))
+            elif name not in self.columns:
+                self.columns[name] = [spec.blanks.get(name, getattr(parameter, "fixed", None))] * len(table)
+            elif not table.grid.problems:
+                self._check_values(name)
+        self.costs: Array | None = None
+        if spec.cost and spec.cost.column:
+            self.costs = table.numbers(spec.cost.column)
+        table.refuse_faults("No candidates were read.")
+        table.keep_only_others()
+
+    def _check_values(self, name: str) -> None:
+        cells, parameter = self.columns[name], self._spec.parameters[name]
+        blank = np.isnan(cells) if isinstance(cells, np.ndarray) else np.array([cell is None for cell in cells])
+        faults = {f"found nothing for {name}. Fill it in, or say with `blank` in the spec what that means.": blank}
+        if getattr(parameter, "scale", None) == "log":
+            faults[f'{name} must be above zero for scale = "log".'] = np.asarray(cells, float) <= 0
+        for why, rows in faults.items():
+            for row in np.flatnonzero(rows)[:100]:
+                self._table.grid.complain(int(row), self._table.layout.named.get(name), why)
+
+    def _file_state(self) -> tuple[int, int] | None:
+        return ((stat := self._path.stat()).st_mtime_ns, stat.st_size) if self._path.exists() else None
+
+    def is_current(self) -> bool:
+        return self._file_state() == self._state
+
+    def carried(self, row: int) -> dict[str, Any]:
+        """A heading that loopdesign uses itself gets a prefix. Results in the table are never carried."""
+        others = self._table.others(row)
+        return {f"candidate_{h}" if is_own_heading(self._spec, h) else h: cell for h, cell in others.items()}

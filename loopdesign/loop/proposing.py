@@ -1,0 +1,121 @@
+"""Asking the planner for a batch within the budget and the stop rules, and recording it."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from loopdesign.domain import standing
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.records import IN_THE_LAB, Experiment, Kind, Values
+from loopdesign.loop.workspace import Workspace
+from loopdesign.tables.reader import TableLike, open_table
+
+if TYPE_CHECKING:
+    from loopdesign.planning.planner import Plan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Proposed:
+    """A new batch, or why there is none: the campaign has `ended`, or is `blocked` for now."""
+
+    experiments: list[Experiment] = field(default_factory=list)
+    ended: str | None = None
+    blocked: str | None = None
+
+
+def propose(workspace: Workspace, count: int, for_caller: bool) -> Proposed:
+    """Call with the planning lock held. A batch `for_caller` is theirs to run, and never goes to the lab."""
+    spec, record = workspace.spec, workspace.record
+    ended = standing.stop_reason(spec, record.experiments, record.batches) or record.ended
+    if ended and not standing.confirmations_owed(spec, record.experiments):
+        return Proposed(ended=ended)
+    plan = _plan(workspace, count // spec.tests_per_sample, ended)
+    if not plan.proposals:
+        if plan.ended and plan.ended != record.ended:
+            with record.writing("stop", ended=plan.ended):
+                pass
+        return Proposed(ended=plan.ended, blocked=plan.blocked)
+    for note in plan.account["notes"]:
+        log.warning("%s", note)
+    return Proposed(_record(workspace, plan, for_caller))
+
+
+def _plan(workspace: Workspace, samples: int, ended: str | None) -> "Plan":
+    log.info("Planning")
+    from loopdesign.planning.planner import Plan, Planner
+    from loopdesign.surrogates.threads import threads_for
+
+    spec, record = workspace.spec, workspace.record
+    left = standing.budget_left(spec, record.experiments)
+    affordable = samples + spec.stop.confirm if left is None else left // spec.tests_per_sample
+    with threads_for(len(record.experiments)):
+        planner = Planner(workspace.offer(), list(record.experiments), len(record.batches) + 1)
+        if not ended:
+            plan = planner.search(min(samples, affordable - spec.stop.confirm))
+            if not (ended := plan.ended):
+                return plan
+        owed = standing.confirmations_owed(spec, record.experiments)
+        if owed and any(e.status(spec.results) in IN_THE_LAB for e in record.experiments):
+            return Plan(blocked=f"{ended}, and the winner is confirmed once the pending results are in")
+        return planner.finish(min(samples, affordable, owed), ended)
+
+
+def _record(workspace: Workspace, plan: "Plan", for_caller: bool) -> list[Experiment]:
+    spec, record = workspace.spec, workspace.record
+    space, candidates = workspace.offer().space, workspace.candidates()
+    with record.writing("propose") as draft:
+        number = len(record.batches) + 1
+        draft.batch_account = plan.account | {"simulation": None if for_caller else workspace.lab().simulation}
+        by_rank: dict[int, list[Experiment]] = {}
+        for proposal in plan.proposals:
+            experiment = draft.add_experiment(
+                spec.name,
+                space.unpack(proposal.row),
+                origin="proposed",
+                batch=number,
+                role=proposal.role.value,
+                position=proposal.position,
+                repeats=proposal.repeats,
+                cost=proposal.cost,
+                carried=candidates.carried(proposal.table_row) if candidates and proposal.table_row >= 0 else {},
+                forecast=proposal.forecast,
+            )
+            tests = by_rank.setdefault(proposal.rank, [])
+            tests.append(experiment)
+            experiment.sample = tests[0].id if spec.sweeps else None
+            if for_caller:
+                draft.add_fact(experiment, Kind.INTENT, lab="caller", key=f"batch-{number:03d}")
+                draft.add_fact(experiment, Kind.RECEIPT, reference="returned by propose()")
+        for rank, original in {p.rank: p.copy_of_rank for p in plan.proposals if p.copy_of_rank}.items():
+            for copy, first in zip(by_rank[rank], by_rank[original], strict=True):
+                copy.repeats = first.id
+    return [record.by_id[experiment.id] for experiment in draft.experiments]
+
+
+def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
+    from loopdesign.planning.forecasts import predictions
+    from loopdesign.planning.planner import Planner
+    from loopdesign.surrogates.threads import threads_for
+
+    spec, experiments = workspace.spec, list(workspace.record.experiments)
+    table = open_table(spec, source)
+    table.require_parameters()
+    recipes: list[Values] = table.recipes("Nothing was predicted.")
+    offer = workspace.offer(also=recipes)
+    with threads_for(len(experiments)):
+        models = Planner(offer, experiments, 0).models
+        if not models.own:
+            raise InputError("There is nothing to predict from yet: that takes two results that differ.")
+        found = predictions(models, offer.space.pack(recipes))
+    unknown = (np.full(len(recipes), np.nan),) * 2
+    columns = {
+        f"{name}_{moment}": values
+        for name in spec.results
+        for moment, values in zip(("mean", "sd"), found.get(name, unknown), strict=True)
+    }
+    return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)

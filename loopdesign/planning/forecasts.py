@@ -1,0 +1,91 @@
+"""What the models expect of each proposal, and how well they know the results so far. Stored with the batch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from loopdesign.domain.axes import Array
+from loopdesign.encoding.distance import distances
+from loopdesign.planning.acquisition import Acquisition, Aim, log_makeable
+from loopdesign.planning.improvement import log_chance_within
+from loopdesign.planning.models import Models
+
+_NEAREST = 3
+_Z90 = 1.6449
+
+
+def predictions(models: Models, tests: Array) -> dict[str, tuple[Array, Array]]:
+    """Each modelled result's mean, and the standard deviation of one new reading."""
+    found = {}
+    for name, model in models.own.items():
+        parts = [model.moments(models.encode(chunk)) for chunk in np.array_split(tests, len(tests) // 8192 + 1)]
+        mean, variance = (torch.cat(each) for each in zip(*parts, strict=True))
+        known = (models.spec.results[name].error or 0.0) ** 2
+        found[name] = mean.numpy(), (variance + model.surrogate.noise + known).sqrt().numpy()
+    return found
+
+
+def forecasts(acquisition: Acquisition, tests: Array) -> list[dict[str, Any]]:
+    """One per row. docs/store.md lists the keys."""
+    aim, models = acquisition.aim, acquisition.models
+    predicted, moments = predictions(models, tests), aim.moments_at(tests)
+    columns = {"expected_improvement": aim.log_gain(moments, acquisition.plain_frontier)[:, 0].exp()}
+    if aim.limits:
+        columns["chance_within_limits"] = aim.log_chance(moments)[:, 0].exp()
+    if models.makeable:
+        columns["chance_of_failing"] = 1 - log_makeable(models.makeable, models.encode(tests)).exp()
+    if len(aim.objectives) == 1:
+        ((name, objective),) = aim.objectives.items()
+        best = float(acquisition.plain_frontier[0])
+        ends = {"max": (best, np.inf), "min": (-np.inf, -best)}.get(objective.goal)
+        low, high = ends or ((objective.value or 0.0) + best, (objective.value or 0.0) - best)
+        columns["chance_of_best"] = log_chance_within(moments[name], low, high)[:, 0].exp()
+    measured = np.unique(np.concatenate([model.rows for model in models.own.values()]))
+    found = []
+    for chunk in np.array_split(np.arange(len(tests)), len(tests) * len(measured) // 2_000_000 + 1):
+        for row, apart in zip(chunk, distances(models.offer.space, tests[chunk], models.rows[measured]), strict=True):
+            nearest = np.argsort(apart, kind="stable")[:_NEAREST]
+            found.append(
+                {
+                    "results": {n: {"mean": float(m[row]), "sd": float(sd[row])} for n, (m, sd) in predicted.items()},
+                    **{key: float(values[row]) for key, values in columns.items()},
+                    "nearest": [
+                        {"id": models.experiments[measured[n]].id, "distance": float(apart[n])} for n in nearest
+                    ],
+                }
+            )
+    return found
+
+
+def exploits(acquisition: Acquisition, tests: Array) -> Array:
+    """Whether each row is wanted more for its predicted result than for the doubt about it.
+
+    It is if half the doubt would leave at least a third of the expected improvement.
+    """
+    aim, moments = acquisition.aim, acquisition.aim.moments_at(tests)
+    surer = {name: (mean, deviation / 2) for name, (mean, deviation) in moments.items()}
+    kept = aim.log_gain(surer, acquisition.plain_frontier) - aim.log_gain(moments, acquisition.plain_frontier)
+    return np.asarray(kept[:, 0].numpy() > np.log(1 / 3))
+
+
+def best_predicted(aim: Aim) -> dict[str, Any]:
+    """The measured experiment that the models rate highest, which need not have the best reading."""
+    leader = aim.leaders[0]
+    results = {name: {"mean": float(mean[leader]), "sd": float(sd[leader])} for name, (mean, sd) in aim.moments.items()}
+    return {"id": aim.models.experiments[aim.contenders[leader]].id, "results": results}
+
+
+def model_checks(models: Models) -> dict[str, dict[str, Any]]:
+    """Per result: what was fitted, and its leave-one-out error beside that of always guessing the mean."""
+    checks = {}
+    for name, model in models.own.items():
+        check: dict[str, Any] = {"surrogate": model.surrogate.name, "rows": len(model.rows)}
+        check["noise_sd"] = model.surrogate.noise**0.5
+        if (held_out := model.surrogate.held_out()) is not None:
+            errors, count = held_out[0] - model.targets, len(model.rows)
+            check["rmse"] = float(errors.square().mean().sqrt())
+            check["rmse_of_mean"] = float(model.targets.std(correction=0)) * count / (count - 1)
+            check["coverage_90"] = float((errors.abs() <= _Z90 * held_out[1].sqrt()).double().mean())
+        checks[name] = check
+    return checks

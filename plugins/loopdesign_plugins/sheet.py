@@ -1,0 +1,101 @@
+"""Run sheets for people: out through outbox/, back through inbox/."""
+
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+import psutil
+
+from loopdesign.lab import Delivery, Handover, Lab, LabOptions, Receipt, Setting, write_table
+
+_SETTLE_SECONDS = 0.3
+_UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".swp", "~")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini")
+
+
+class SheetOptions(LabOptions):
+    format: Literal["csv", "xlsx"] = "csv"
+    encoding: str | None = None
+
+
+class SheetLab(Lab[SheetOptions]):
+    Options = SheetOptions
+    attended = True
+    resend_is_safe = True
+
+    def __init__(self, setting: Setting, options: SheetOptions) -> None:
+        super().__init__(setting, options)
+        self.inbox = setting.folder / "inbox"
+        self._collected: dict[Path, tuple[int, int] | None] = {}
+
+    def submit(self, handover: Handover) -> Receipt:
+        self.inbox.mkdir(exist_ok=True)
+        path = self.setting.folder / "outbox" / f"batch-{handover.batch:03d}.{self.options.format}"
+        if path.exists() and not _mentions(path, handover.jobs[0].id):
+            # Left by a campaign that was started over. Someone may have typed results into it.
+            path.rename(_unused(path.with_stem(f"earlier-{path.stem}")))
+        if not path.exists():
+            write_table(handover.sheet, path)
+        return Receipt(f"outbox/{path.name}")
+
+    def collect(self) -> Iterable[Delivery]:
+        """The files that nobody is writing, oldest first."""
+        self.inbox.mkdir(exist_ok=True)
+        states = {path: state for path in self.inbox.iterdir() if _is_a_drop(path) and (state := _state(path))}
+        if not states:
+            return
+        if time.time() - max(changed for changed, _ in states.values()) / 1e9 < _SETTLE_SECONDS:
+            time.sleep(_SETTLE_SECONDS)
+        open_for_writing = _open_for_writing()
+        for path in sorted(states, key=lambda path: (states[path], path)):
+            if path.resolve() not in open_for_writing and _state(path) == states[path]:
+                self._collected[path] = states[path]
+                yield Delivery(path.name, path, self.options.encoding)
+
+    def acknowledge(self, delivery: Delivery, problems: Sequence[str]) -> None:
+        """Move the file to inbox/taken, or to inbox/set-aside with a note that says why."""
+        path = self.inbox / delivery.name
+        if _state(path) != self._collected.pop(path, None):
+            return  # Saved again since it was read: the next step takes in the difference.
+        target = _unused(self.inbox / ("set-aside" if problems else "taken") / path.name)
+        target.parent.mkdir(exist_ok=True)
+        # Windows will not move a file that Excel has open. Reading it again later changes nothing.
+        with suppress(PermissionError):
+            path.rename(target)
+            if problems:
+                target.with_name(f"{target.name}.why.txt").write_text("\n".join(problems) + "\n", encoding="utf-8")
+
+
+def _is_a_drop(path: Path) -> bool:
+    name = path.name.lower()
+    return path.is_file() and not (name.startswith((".", "~$")) or name.endswith(_UNFINISHED) or name in _SYSTEM_FILES)
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        return None
+    return stat.st_mtime_ns, stat.st_size
+
+
+def _open_for_writing() -> set[Path]:
+    """Only Linux says how a file was opened; elsewhere any open file counts."""
+    processes = psutil.process_iter(["open_files"])
+    files = [file for process in processes for file in process.info["open_files"] or ()]
+    return {Path(file.path) for file in files if getattr(file, "mode", "w") != "r"}
+
+
+def _mentions(path: Path, id: str) -> bool:
+    if path.suffix == ".csv":
+        return id.encode() in path.read_bytes()
+    return bool((pd.read_excel(path, header=None) == id).any(axis=None))
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
+    return next(option for option in itertools.chain([path], numbered) if not option.exists())

@@ -1,0 +1,44 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+
+from loopdesign import Campaign
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Write a campaign folder from a spec's text, with files given as {name: text or DataFrame}."""
+    numbers = itertools.count(1)
+
+    def write(spec, files=None):
+        path = tmp_path / f"campaign-{next(numbers)}"
+        path.mkdir()
+        (path / "campaign.toml").write_text(spec, encoding="utf-8")
+        for name, content in (files or {}).items():
+            text = content if isinstance(content, str) else content.to_csv(index=False)
+            (path / name).write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def start(folder):
+    """The same as `folder`, but returns the started campaign."""
+    return lambda spec, files=None: Campaign.start(folder(spec, files))
+
+
+@pytest.fixture
+def public_data():
+    """Find a public data file by name under LOOPDESIGN_DATA, or skip the test."""
+
+    def find(name):
+        data = os.environ.get("LOOPDESIGN_DATA")
+        found = sorted(Path(data).rglob(name)) if data else []
+        if not found:
+            pytest.skip(f"{name} is not in the folder that LOOPDESIGN_DATA names")
+        return found[0]
+
+    return find

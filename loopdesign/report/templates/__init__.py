@@ -1,0 +1,1 @@
+"""The pages and their style sheet, as package data."""

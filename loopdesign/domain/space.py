@@ -19,6 +19,7 @@ Columns = Mapping[str, Cells]
 Keys = NDArray[np.uint64]
 Vocabulary = Mapping[str, frozenset[str]]
 _SLACK = 1e-6
+_NEAR = 0.03
 
 
 def vocabulary(spec: Spec, experiments: Iterable[Values]) -> Vocabulary:
@@ -144,6 +145,23 @@ class Space:
     def feasible(self, samples: Array) -> Mask:
         """Which samples can be made and run through every test of the sweep."""
         return np.asarray(self.by_sample(self.allows(self.tests(samples))).all(axis=1))
+
+    def within_reach(self, rows: Array) -> Mask:
+        """Which rows have something like them on offer. Steps, small excesses and unknown values are forgiven."""
+        reach = np.ones(len(rows), bool)
+        for axis in self.axes.values():
+            block = rows[:, axis.columns]
+            if isinstance(axis, NumberAxis):
+                place = axis.to_unit(block[:, 0])
+                reach &= ~((place < -_NEAR) | (place > (axis.high > axis.low) + _NEAR))
+            elif isinstance(axis, ChoiceAxis):
+                reach &= ~(block[:, 0] >= axis.size)
+            else:
+                reach &= ~(np.abs(axis.snap(np.nan_to_num(block)) - block).sum(axis=1) > 2 * _NEAR * axis.totals[1])
+                reach &= ~(block[:, len(axis.spec.components) :] > 0).any(axis=1)
+        for rule in self.rules:
+            reach &= np.isin(rule(rows), (0, np.inf))
+        return reach
 
     def snapped(self, rows: Array) -> Array:
         """Rows moved onto the ranges and steps. They may still break other demands."""

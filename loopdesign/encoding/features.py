@@ -79,7 +79,7 @@ def _blocks_of(axis: Axis, known: Array) -> list[_Block]:
     vectors = np.vstack([table := _level_vectors(axis), np.full(table.shape[1], np.nan)])
 
     def look_up(codes: Array) -> Array:
-        return vectors[np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int)]
+        return vectors.take(np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int), axis=0)
 
     return [_Block(axis, look_up), _Block(axis, look_up, additive=True)]
 

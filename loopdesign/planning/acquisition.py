@@ -2,119 +2,26 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from loopdesign.domain import standing
-from loopdesign.domain.axes import Array, Indices
+from loopdesign.domain.axes import Array
+from loopdesign.planning.aim import Aim
 from loopdesign.planning.belief import Belief, View
 from loopdesign.planning.improvement import (
-    Moments,
-    improving_boxes,
     log_chance_within,
-    log_hypervolume_improvement,
-    log_improvement,
-    stack_boxes,
-    utility_moments,
 )
-from loopdesign.planning.models import Models, ResultModel
+from loopdesign.planning.models import ResultModel
 
 _FANTASIES = {1: 32, 2: 8}
-_MOST_CONTENDERS = 400
 _MOST_ANCHORS = 24
-
-
-class Aim:
-    """What counts as a gain, and which measured experiments lead, for the results that have a model."""
-
-    def __init__(self, models: Models, fitted: Mapping[str, ResultModel]) -> None:
-        self.models, self.fitted, spec = models, fitted, models.spec
-        self.objectives = {name: o for name, o in spec.objectives.items() if name in fitted}
-        self.limits = {name: o.limits for name, o in spec.outcomes.items() if name in fitted and name in models.own}
-        seen = [o.utility(fitted[name].targets) for name, o in self.objectives.items()]
-        least, spans = torch.stack([u.min() for u in seen]), torch.stack([u.max() - u.min() for u in seen])
-        spans = torch.where(spans > 0, spans, 1.0)
-        given = [o.utility(o.worst) if o.worst is not None else math.nan for o in self.objectives.values()]
-        stated = torch.tensor(given, dtype=least.dtype)
-        self.reference = torch.where(stated.isnan(), least - 0.1 * spans, stated)
-        self.weights: Tensor | None = None
-        if spec.weighted:
-            self.weights = torch.tensor([o.weight for o in self.objectives.values()], dtype=least.dtype)
-            self.weights /= self.weights.sum() * spans
-            self.reference = (self.reference @ self.weights)[None]
-        self.contenders = self._contenders()
-        self.moments = self.moments_at(models.rows[self.contenders])
-        self.utilities = self.utility({name: mean for name, (mean, _) in self.moments.items()})[:, 0]
-        self.leaders = self._leaders()
-
-    def moments_at(self, tests: Array) -> dict[str, Moments]:
-        encoded = self.models.encode(tests)
-        parts = {name: self.fitted[name].moments(encoded) for name in [*self.objectives, *self.limits]}
-        return {name: (mean[:, None], variance.sqrt()[:, None]) for name, (mean, variance) in parts.items()}
-
-    def utility(self, results: Mapping[str, Tensor]) -> Tensor:
-        """(points, fantasies, aims), with -inf where a limit is missed."""
-        utilities = torch.stack([o.utility(results[name]) for name, o in self.objectives.items()], -1)
-        if self.weights is not None:
-            utilities = utilities @ self.weights[:, None]
-        for name, (low, high) in self.limits.items():
-            utilities[(results[name] < low) | (results[name] > high)] = -math.inf
-        return utilities
-
-    def _contenders(self) -> Indices:
-        """The measured experiments worth predicting: all of them, unless they are very many."""
-        chosen = []
-        for name, objective in self.objectives.items():
-            model = self.fitted[name]
-            meets = standing.meets_outcomes(self.models.spec, [self.models.experiments[row] for row in model.rows])
-            order = np.lexsort([-objective.utility(model.surrogate.fitted()).numpy(), ~meets])
-            chosen.append(model.rows[order[:_MOST_CONTENDERS]])
-        if len(self.objectives) > 1:
-            best = {e.id for e in standing.best_observed(self.models.spec, self.models.experiments)}
-            chosen.append(np.array([i for i, e in enumerate(self.models.experiments) if e.id in best], int))
-        return np.unique(np.concatenate(chosen))
-
-    def _leaders(self) -> Indices:
-        """Positions among the contenders, best first. With several aims: the front, its most central first."""
-        utilities = self.utilities.numpy()
-        if not np.isfinite(utilities).any():
-            return np.argsort(-self.log_chance(self.moments)[:, 0].numpy(), kind="stable")
-        volume = (
-            np.maximum(utilities - self.reference.numpy(), 0).prod(1) if utilities.shape[1] > 1 else utilities[:, 0]
-        )
-        on_front = np.isin(np.arange(len(utilities)), standing.non_dominated(utilities))
-        return np.lexsort([-volume, ~on_front])
-
-    def frontier(self, utilities: Tensor) -> Tensor:
-        """What a gain is measured from, in each fantasy: the best utility, or the improving boxes."""
-        if len(self.reference) == 1:
-            return torch.cat([utilities[..., 0], self.reference.expand(1, utilities.shape[1])]).amax(0)
-        return stack_boxes([improving_boxes(points, self.reference) for points in utilities.unbind(1)])
-
-    def log_gain(self, moments: Mapping[str, Moments], frontier: Tensor) -> Tensor:
-        """(points, fantasies) log expected improvement, times the chance of meeting the limits."""
-        objectives, parts = list(self.objectives.values()), [moments[name] for name in self.objectives]
-        if self.weights is not None:
-            each = [(w, *utility_moments(o, part)) for w, o, part in zip(self.weights, objectives, parts, strict=True)]
-            mean = torch.stack([w * mean for w, mean, _ in each]).sum(0)
-            deviation = torch.stack([(w * sd).expand_as(mean) for w, _, sd in each]).square().sum(0).sqrt()
-            gain = log_improvement(mean - frontier, deviation)
-        elif len(objectives) > 1:
-            gain = log_hypervolume_improvement(objectives, parts, frontier)
-        elif objectives[0].value is None:
-            gain = log_improvement(objectives[0].utility(parts[0][0]) - frontier, parts[0][1])
-        else:
-            box = torch.stack([frontier, torch.full_like(frontier, math.inf)])[..., None, None]
-            gain = log_hypervolume_improvement(objectives, parts, box)
-        return gain + self.log_chance(moments) if self.limits else gain
-
-    def log_chance(self, moments: Mapping[str, Moments]) -> Tensor:
-        chances = [log_chance_within(moments[name], *limits) for name, limits in self.limits.items()]
-        return torch.stack([torch.zeros_like(next(iter(moments.values()))[0]), *chances]).sum(0)
+_SCREENED_AT_ONCE = 4096
+# The power of the chance of being made. Above one, since a model extrapolates its best hopes into what failed.
+_CAUTION = 3.0
 
 
 def log_makeable(model: ResultModel, encoded: Tensor) -> Tensor:
@@ -134,22 +41,22 @@ class Acquisition:
             aim.models.offer,
             aim.models.offer.space,
         )
-        self._thrift = thrift
+        self._thrift, self._rng = thrift, rng
         self._least_cost = 0.01 * float(np.mean(self.offer.sample_costs(self.offer.typical))) if thrift else 0.0
         fantasies = _FANTASIES.get(len(aim.reference), 1)
         self._beliefs = {name: Belief(aim.fitted[name].surrogate, fantasies, rng) for name in aim.moments}
-        # Another lab's best is nothing to beat here: start from a middling result and let the picks raise it.
-        own = aim.fitted is self.models.own
-        settled = aim.utilities if own else aim.utilities.median(0, keepdim=True).values
+        # Only what could be made here sets the mark: against an unreachable one, all that counts is doubt.
+        rivals = aim.leaders[aim.reachable[aim.leaders]] if aim.fitted is self.models.own else aim.leaders[:0]
+        floor = aim.utilities.nan_to_num(neginf=math.nan).nanmedian(0, keepdim=True).values.nan_to_num(-math.inf)
+        settled = aim.utilities[rivals] if len(rivals) else floor
         self.plain_frontier = aim.frontier(settled[:, None])
-        anchors, rest = (
-            (aim.leaders[:_MOST_ANCHORS], aim.leaders[_MOST_ANCHORS:]) if own else (aim.leaders[:0], np.zeros(1, int))
-        )
-        self._utilities = settled[rest, None].expand(-1, fantasies, -1)
+        anchors = rivals[:_MOST_ANCHORS]
+        self._utilities = settled[len(anchors) :, None].expand(-1, fantasies, -1)
         self._frontier: Tensor | None = None
-        self._assume(np.vstack([self.models.rows[aim.contenders[anchors]], in_hand]))
+        self._assume(self.models.rows[aim.contenders[anchors]], made=1.0)
+        self._assume(in_hand)
         # Nothing will ever be learnt where recipes fail, so the doubt there is not worth exploring.
-        self._assume(failed[-200:], counts=False)
+        self._assume(failed[-200:], made=0.0)
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -163,13 +70,19 @@ class Acquisition:
     def assume(self, sample: Array) -> None:
         self._assume(self.space.tests(sample[None]))
 
-    def _assume(self, tests: Array, counts: bool = True) -> None:
+    def _assume(self, tests: Array, made: float | None = None) -> None:
+        """Each test raises the mark in the share of fantasies in which it can be `made`."""
         if not len(tests):
             return
         encoded = self.models.encode(tests)
         drawn = {name: belief.assume(self.aim.fitted[name].predict(encoded)) for name, belief in self._beliefs.items()}
-        if counts:
-            self._utilities, self._frontier = torch.cat([self._utilities, self.aim.utility(drawn)]), None
+        utilities = self.aim.utility(drawn)
+        if self.models.makeable:
+            chance = log_makeable(self.models.makeable, encoded).exp()[:, None] if made is None else made
+            count = utilities.shape[1]
+            luck = torch.from_numpy(self._rng.permutation(count) + 0.5).expand(len(tests), -1) / count
+            utilities[luck > chance] = -math.inf
+        self._utilities, self._frontier = torch.cat([self._utilities, utilities]), None
 
     def watch(self, samples: Array) -> Callable[[], Array]:
         encoded = self.models.encode(self.space.tests(samples))
@@ -186,12 +99,9 @@ class Acquisition:
 
     def screen(self, samples: Array) -> Array:
         scores = []
-        for start in range(0, len(samples), 512):
-            chunk = samples[start : start + 512]
+        for chunk in np.array_split(samples, len(samples) // _SCREENED_AT_ONCE + 1):
             encoded = self.models.encode(self.space.tests(chunk))
-            parts = {name: self.aim.fitted[name].predict(encoded) for name in self._beliefs}
-            moments = {name: (part.mean[:, None], part.variance.sqrt()[:, None]) for name, part in parts.items()}
-            gains = self.aim.log_gain(moments, self.plain_frontier)
+            gains = self.aim.log_gain(self.aim.moments_of(encoded), self.plain_frontier)
             scores.append(self._per_sample(gains, len(chunk)) + self._log_weight(chunk, encoded))
         return np.concatenate(scores)
 
@@ -204,7 +114,7 @@ class Acquisition:
     def _log_weight(self, samples: Array, encoded: Tensor) -> Array | float:
         weight: Array | float = 0.0
         if self.models.makeable:
-            weight = log_makeable(self.models.makeable, encoded).reshape(len(samples), -1).mean(1).numpy()
+            weight = _CAUTION * log_makeable(self.models.makeable, encoded).reshape(len(samples), -1).mean(1).numpy()
         if self._thrift and self._least_cost:
             costs = np.maximum(self.offer.sample_costs(samples), self._least_cost)
             # Relative to a typical cost, so that scores keep the objective's unit.

@@ -7,7 +7,8 @@ import torch
 
 from loopdesign.domain.axes import Array
 from loopdesign.encoding.distance import distances
-from loopdesign.planning.acquisition import Acquisition, Aim, log_makeable
+from loopdesign.planning.acquisition import Acquisition, log_makeable
+from loopdesign.planning.aim import Aim
 from loopdesign.planning.improvement import log_chance_within
 from loopdesign.planning.models import Models
 

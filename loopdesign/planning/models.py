@@ -20,7 +20,7 @@ from loopdesign.surrogates.fitting import typical_hyperparameters
 from loopdesign.surrogates.gp import BlockGP
 
 log = logging.getLogger(__name__)
-_CHUNK = 1024
+_CHUNK = 512
 
 
 @dataclass

@@ -16,7 +16,8 @@ from loopdesign.domain.axes import Array
 from loopdesign.domain.errors import counted
 from loopdesign.domain.records import AWAITED, Experiment, Role, Status
 from loopdesign.planning import forecasts
-from loopdesign.planning.acquisition import Acquisition, Aim
+from loopdesign.planning.acquisition import Acquisition
+from loopdesign.planning.aim import Aim
 from loopdesign.planning.arrangement import Proposal, arrange
 from loopdesign.planning.designs import first_design, untried_factorial
 from loopdesign.planning.gate import COST, REPEATS, Gate

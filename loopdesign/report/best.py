@@ -1,6 +1,7 @@
 """The best so far: as measured, as the model sees it, and whether it needs confirming."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from statistics import fmean
 
 from loopdesign.domain.records import AWAITED, Experiment, same_value
@@ -58,7 +59,9 @@ def _readings(view: Snapshot, experiment: Experiment) -> int:
 
 
 def _model_has_seen(view: Snapshot, experiment: Experiment) -> bool:
-    return view.batch is not None and experiment.batch != view.batch.number
+    """Whether it entered the record before the last batch did."""
+    earlier = takewhile(lambda e: e.batch != len(view.record.batches), view.record.experiments)
+    return any(e is experiment for e in earlier)
 
 
 def _about_front(view: Snapshot, best: Best) -> list[str]:

@@ -93,7 +93,11 @@ def value_text(spec: Spec, name: str, value: Value, exact: bool = True) -> str:
         value = {component: float(f"{amount:.5g}") for component, amount in value.items()}
     elif not exact and isinstance(value, float):
         value = float(f"{value:.5g}")
-    return with_unit(show_value(printed(spec, name, value)), spec.parameters[name].unit if value != {} else None)
+    text = with_unit(show_value(printed(spec, name, value)), spec.parameters[name].unit if value != {} else None)
+    # A line may break between components, but not between a component and its amount.
+    return (
+        ", ".join(p.replace(" ", "\N{NO-BREAK SPACE}") for p in text.split(", ")) if isinstance(value, dict) else text
+    )
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,10 @@ class Shown:
             if exact and planned is not None and not same_value(made, planned):
                 recipe[name] += f" (planned {value_text(spec, name, planned)})"
         results = {name: result_text(spec, experiment, name) for name in spec.results if experiment.readings.get(name)}
+        for name, outcome in spec.outcomes.items():
+            (low, high), value = outcome.limits, experiment.result(name)
+            if value is not None and not low <= value <= high:
+                results[name] += ", misses the limit"
         return cls(experiment.id, _source(experiment), recipe, results, experiment.notes)
 
 

@@ -52,7 +52,6 @@ def _hover(spec: Spec, progress: Progress, rows: Indices) -> list[str]:
 
 
 def _points(spec: Spec, progress: Progress, name: str, rows: Indices, x: Array, y: Array, **marker: Any) -> Json:
-    rows = thinned(rows)
     return {
         "name": name,
         "mode": "markers",
@@ -124,7 +123,7 @@ def _in_order(spec: Spec, progress: Progress, name: str, known: Mask) -> Figure:
     width = own + sum(len(trace["x"]) for trace in proposed)
     earlier_axis = "x2" if width else "x"
     traces = [
-        _points(spec, progress, label, rows, place, values, **marker)
+        _points(spec, progress, label, thinned(rows, keep=records), place, values, **marker)
         | {"xaxis": "x" if progress.own[rows[0]] else earlier_axis}
         for label, rows, marker in groups
     ]
@@ -159,9 +158,9 @@ def _goal(spec: Spec, name: str) -> str:
 
 def _trade_off(spec: Spec, progress: Progress, x: str, y: str, known: Mask, front: Indices) -> Figure:
     across, up, groups = progress.results[x], progress.results[y], _groups(progress, known)
-    traces = [_points(spec, progress, label, rows, across, up, **marker) for label, rows, marker in groups]
+    traces = [_points(spec, progress, label, thinned(rows), across, up, **marker) for label, rows, marker in groups]
     if len(front):
-        traces.append(_points(spec, progress, "Pareto front", front, across, up, color=_GREEN, size=10))
+        traces.append(_points(spec, progress, "Pareto front", thinned(front), across, up, color=_GREEN, size=10))
         if len(spec.objectives) == 2 and all(o.goal != "target" for o in spec.objectives.values()):
             # The front comes best at x first, so steps drawn this way enclose just what it beats.
             traces[-1] |= {"mode": "lines+markers", "line": {"color": _GREEN, "shape": "hv", "width": 1}}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from loopdesign.domain import standing
 from loopdesign.domain.errors import counted
-from loopdesign.domain.records import AWAITED, Experiment, Reading, Status
+from loopdesign.domain.records import AWAITED, Experiment, Status
 from loopdesign.report.display import figure, listed, result_text, value_text, with_unit
 from loopdesign.report.snapshot import Snapshot
 
@@ -76,14 +76,23 @@ def _conflict(view: Snapshot, experiment: Experiment) -> str:
     spec, parts = view.spec, []
     for name, offered in experiment.conflicts.items():
         if name in spec.results and experiment.readings.get(name):
-            kept, other = result_text(spec, experiment, name), "; ".join(str(Reading(*r)) for r in offered)
+            kept, others = result_text(spec, experiment, name), ["; ".join(map(str, each)) for each in offered]
         elif name in spec.parameters:
-            kept, other = value_text(spec, name, experiment.values.get(name)), value_text(spec, name, offered)
+            kept, *others = (value_text(spec, name, value) for value in [experiment.values.get(name), *offered])
         else:
             parts.append(f"two values for {name}")
             continue
-        parts.append(f"{name} {kept}, but was also reported as {other}")
+        parts.append(f"{name} {kept}, but was also reported as {listed(others)}")
     return f"Conflict: {experiment.id} has {'; '.join(parts)}. The first counts until you run `loopdesign correct`."
+
+
+def limits(view: Snapshot) -> list[str]:
+    found = []
+    for name, outcome in view.spec.outcomes.items():
+        ends = {"at least": outcome.at_least, "at most": outcome.at_most}
+        if given := [f"{word} {end:g}" for word, end in ends.items() if end is not None]:
+            found.append(with_unit(f"{name} {' and '.join(given)}", outcome.unit))
+    return found
 
 
 def tally(view: Snapshot) -> dict[str, str]:
@@ -92,14 +101,14 @@ def tally(view: Snapshot) -> dict[str, str]:
     statuses = Counter(e.status(spec.results) for e in experiments if e.origin != "prior")
     history = sum(experiment.origin == "history" for experiment in view.measured)
     counts = {
-        "Results": len(view.measured) - history,
-        "From history": history,
+        "New results" if history else "Results": len(view.measured) - history,
+        "Results in history": history,
         "Prior rows": len(experiments) - statuses.total(),
         "Awaited": sum(statuses[status] for status in AWAITED),
         "Failed": statuses[Status.FAILED],
         "Retracted": statuses[Status.RETRACTED],
     }
-    found = {label: f"{count:,}" for label, count in counts.items() if count or label == "Results"}
+    found = {label: f"{count:,}" for label, count in counts.items() if count or label.lower().endswith("results")}
     if (left := standing.budget_left(spec, experiments)) is not None:
         found["Budget left"] = f"{left:,} of {counted(spec.budget or 0, 'experiment')}"
     if cost := spec.cost:
@@ -114,9 +123,10 @@ def tally(view: Snapshot) -> dict[str, str]:
 
 def suggestions(view: Snapshot) -> list[str]:
     design, stop, found = view.spec.design, view.spec.stop, []
-    if design.replicates == 1:
+    room = view.spec.batch_size // view.spec.tests_per_sample > design.replicates + bool(design.reference)
+    if room and design.replicates == 1:
         found.append("Replicates tell noise from chemistry: set `replicates = 2` under `[design]`.")
-    if not design.reference:
+    if room and not design.reference:
         found.append("A control in every batch shows drift: give its recipe as `reference` under `[design]`.")
     if not (stop.target or stop.no_gain_batches or stop.min_expected_gain):
         found.append(

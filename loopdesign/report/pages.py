@@ -42,6 +42,7 @@ def _facts(view: Snapshot) -> dict[str, Any]:
         "alerts": overview.alerts(view, checks),
         "notes": view.account.get("notes", []),
         "best": gather_best(view),
+        "limits": overview.limits(view),
         "checks": checks,
         "tally": overview.tally(view),
         "proposals": gather_proposals(view),

@@ -53,6 +53,9 @@ def gather_progress(view: Snapshot) -> Progress:
     return Progress(experiments, results, prior, history, ~prior & ~history, counts, awaited)
 
 
-def thinned(rows: Indices) -> Indices:
-    """Evenly spaced rows, the first and last among them, few enough for a browser to draw at once."""
-    return rows if len(rows) <= MOST_POINTS else rows[np.linspace(0, len(rows) - 1, MOST_POINTS).round().astype(int)]
+def thinned(rows: Indices, keep: Indices | None = None) -> Indices:
+    """Evenly spaced rows, few enough for a browser to draw at once, and those among them to `keep`."""
+    if len(rows) <= MOST_POINTS:
+        return rows
+    spaced = rows[np.linspace(0, len(rows) - 1, MOST_POINTS).round().astype(int)]
+    return spaced if keep is None else np.union1d(spaced, thinned(np.intersect1d(rows, keep)))

@@ -8,12 +8,6 @@ from loopdesign.report.display import Prediction, Shown, figure, percent, predic
 from loopdesign.report.reasons import reason
 from loopdesign.report.snapshot import Snapshot
 
-_CHANCES = {
-    "chance_of_best": "Chance of a new best",
-    "chance_within_limits": "Chance within limits",
-    "chance_of_failing": "Chance of failing",
-}
-
 
 @dataclass(frozen=True)
 class Proposal:
@@ -58,7 +52,7 @@ def gather_proposals(view: Snapshot) -> Proposals:
     for rule, lost in view.account.get("given_up", {}).items():
         given_up[rule] = "nothing"
         if lost > 0:
-            share = f", or {'under 1%' if lost < total / 100 else f'{lost / total:.0%}'} as much" if total else ""
+            share = f", or {'under 1%' if lost < total / 100 else f'{lost / total:.0%}'} of that gain" if total else ""
             given_up[rule] = with_unit(figure(lost, 2), unit) + share
     roles = dict(Counter(proposal.role for proposal in each))
     return Proposals(each, roles, common, gain_of, with_unit(figure(total, 2), unit) if total else None, given_up)
@@ -78,7 +72,12 @@ def _gain_measure(view: Snapshot) -> tuple[str, str | None]:
 def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None) -> Proposal:
     spec, forecast = view.spec, experiment.forecast or {}
     predicted = predictions(spec, view.by_result(forecast))
-    figures = {label: percent(forecast[key]) for key, label in _CHANCES.items() if key in forecast}
+    chances = {
+        "chance_of_best": "Chance to beat the best" + ", limits aside" * ("chance_within_limits" in forecast),
+        "chance_within_limits": "Chance within limits",
+        "chance_of_failing": "Chance of failing",
+    }
+    figures = {label: percent(forecast[key]) for key, label in chances.items() if key in forecast}
     if experiment.cost is not None:
         figures["Cost"] = with_unit(figure(experiment.cost, 4), spec.cost.unit if spec.cost else None)
     if experiment.sample:

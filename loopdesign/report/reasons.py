@@ -1,7 +1,7 @@
 """One plain sentence on why an experiment was proposed, from what was stored at the time."""
 
 from loopdesign.domain.records import Experiment, Role
-from loopdesign.report.display import Prediction, listed, percent, result_text, with_unit
+from loopdesign.report.display import Prediction, listed, percent, with_unit
 from loopdesign.report.snapshot import Snapshot
 
 _LONG_SHOT = 0.05
@@ -36,18 +36,19 @@ def reason(view: Snapshot, experiment: Experiment, predicted: dict[str, Predicti
 
 def _for_one(view: Snapshot, experiment: Experiment, name: str, prediction: Prediction) -> str:
     objective, chance = view.spec.objectives[name], (experiment.forecast or {}).get("chance_of_best")
-    beside = ""
-    if objective.value is not None:
-        beside = f" (the target is {with_unit(f'{objective.value:g}', objective.unit)})"
-    elif view.best:
-        beside = f" (the best reading is {result_text(view.spec, view.best[0], name)})"
+    beside = "" if objective.value is None else f" (the target is {with_unit(f'{objective.value:g}', objective.unit)})"
     if chance is not None and chance < _LONG_SHOT:
         return (
             f"A long shot, chosen because the search found nothing better for this slot: {name} is predicted at "
-            f"{prediction.text}{beside}, and its chance of a new best is {percent(chance)}."
+            f"{prediction.text}{beside}, and its chance to beat the best is {percent(chance)}."
         )
     if experiment.role == Role.EXPLOIT:
-        return f"Chosen for its prediction: the model expects {name} of {prediction.text}{beside}."
+        odds = (
+            ""
+            if chance is None or view.spec.outcomes
+            else f", and puts its chance to beat the best at {percent(chance)}"
+        )
+        return f"Chosen for its prediction: the model expects {name} of {prediction.text}{beside}{odds}."
     reach = {"max": f"as high as {prediction.at(1)}", "min": f"as low as {prediction.at(-1)}"}
     return (
         f"Chosen because the model is unsure here: it expects {name} of {prediction.text}, but it could be "

@@ -77,7 +77,7 @@ class Campaign:
         decimal: Literal[".", ","] | None = None,
     ) -> Intake:
         """Take in a DataFrame or file, all of it or nothing. Rows without an id were made outside the loop."""
-        name = "the table" if isinstance(results, pd.DataFrame) else str(results)
+        name = str(results) if isinstance(results, str | Path) else "the table"
         options = TableFile(file=name, sheet=sheet, encoding=encoding, decimal=decimal)
         return take_in(self._current(), results, options, whole=True)
 
@@ -101,6 +101,8 @@ class Campaign:
 
         A lab of people is waited for only if `wait`. Returns the last turn.
         """
+        if rounds is not None and rounds < 0:
+            raise InputError(f"Cannot run {rounds} rounds. Give 0 or more, or None for no limit.")
         for turn in turns.run_turns(self._workspace, rounds, wait):
             if turn.batch and (turn.batch <= _REPORT_EVERY_BATCH_UP_TO or turn.batch % _THEN_EVERY == 0):
                 write_batch_report(self._workspace, turn.batch)
@@ -127,7 +129,8 @@ class Campaign:
     def export(self, file: str | Path | None = None) -> pd.DataFrame:
         """Every experiment, history included. Also written to `file` if given, in its extension's format."""
         workspace = self._current()
-        table = views.export_table(self.spec, workspace.record.experiments)
+        simulated = {batch.number for batch in workspace.record.batches if batch.account.get("simulation")}
+        table = views.export_table(self.spec, workspace.record.experiments, simulated)
         if file is not None:
             sources = [*self.spec.history, *filter(None, [self.spec.candidates])]
             if Path(file).resolve() in [(self.folder / source.file).resolve() for source in sources]:

@@ -1,5 +1,7 @@
 """The `loopdesign` command. Heavy imports wait until a command needs them."""
 
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -181,4 +183,8 @@ def history(folder: Folder, id: Id) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Not every terminal or pipe can show °C or a ligand's Greek letter.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     app(prog_name="loopdesign")

@@ -36,9 +36,6 @@ def _print(content: Text | Table, stderr: bool = False) -> None:
     console = Console(stderr=stderr)
     if not console.is_terminal:
         console.width = 200
-    encoding = console.encoding
-    if isinstance(content, Text):
-        content = Text(content.plain.encode(encoding, "replace").decode(encoding))
     console.print(content, soft_wrap=isinstance(content, Text))
 
 
@@ -168,6 +165,8 @@ def show_outcome(turn: "Turn", status: Mapping[str, Any]) -> None:
     if not turn.batch:
         full = f"the lab has {counted(turn.pending, 'experiment')} pending"
         say(f"Nothing was proposed: {turn.ended or turn.blocked or full}.")
+    elif status["simulation"]:
+        say(status["simulation"])
     say(f"Next: {status['next']}")
     if any(intake.problems and not (intake.updated or intake.added or intake.unchanged) for intake in turn.intakes):
         raise typer.Exit(2)

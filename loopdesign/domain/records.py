@@ -1,7 +1,7 @@
 """Experiments, the facts recorded about them, and the state that those facts add up to."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from statistics import fmean
@@ -64,7 +64,7 @@ class Role(StrEnum):
 
 
 class Kind(StrEnum):
-    """The kinds of fact. Stores hold these words, so they never change."""
+    """The kinds of fact. Stores hold these words, so they never change, and a new one needs a new revision."""
 
     INTENT = "intent"
     RECEIPT = "receipt"
@@ -79,6 +79,7 @@ class Kind(StrEnum):
     CORRECTED = "corrected"
     RETRACTED = "retracted"
     RESTORED = "restored"
+    RECLASSIFIED = "reclassified"
 
 
 class Fact(NamedTuple):
@@ -91,7 +92,9 @@ class Fact(NamedTuple):
 class Experiment:
     """One test of one catalyst or material.
 
-    The fields down to `forecast` are stored once. The others are what its facts add up to.
+    The fields down to `forecast` are stored once. The others are what its facts add up to. `rivals` are the
+    unsettled values on offer against the recorded ones, and `conflicts` has the latest of each name. `superseded`
+    has what corrections overruled and `verdicts` every one ever given, so that an old file changes nothing.
     """
 
     id: str
@@ -111,7 +114,9 @@ class Experiment:
     actual: Values = field(default_factory=dict)
     readings: dict[str, list[Reading]] = field(default_factory=dict)
     conflicts: dict[str, Any] = field(default_factory=dict)
+    rivals: tuple[tuple[str, Any], ...] = ()
     superseded: tuple[tuple[str, Any], ...] = ()
+    corrected_by_hand: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     handover: dict[str, Any] | None = None
     receipt: str | None = None
@@ -132,14 +137,17 @@ class Experiment:
     @property
     def spent(self) -> bool:
         """Whether it counts against the budget."""
-        void = self.verdict in (Status.EQUIPMENT, Status.CANCELLED) and not self.late
-        return self.origin == "proposed" and not void
+        return self.origin == "proposed" and self.verdict not in (Status.EQUIPMENT, Status.CANCELLED)
 
     def result(self, name: str) -> float | None:
         readings = self.readings.get(name)
         if not readings:
             return None
         return readings[0].estimate if len(readings) == 1 else fmean(r.estimate for r in readings)
+
+    def overruled(self, name: str) -> list[Any]:
+        """The values of a parameter, or the lists of readings of a result, that corrections set aside."""
+        return [old for key, old in self.superseded if key == name]
 
     def status(self, expected: Collection[str]) -> Status:
         if self.retracted:
@@ -163,8 +171,6 @@ class Experiment:
             case Kind.MEASURED:
                 for name, readings in data["readings"].items():
                     self.readings.setdefault(name, []).extend(Reading(*reading) for reading in readings)
-                if self.verdict:
-                    self.late, self.verdict = True, None
             case Kind.ACTUAL:
                 self.actual.update(data["values"])
             case Kind.NOTE:
@@ -172,28 +178,42 @@ class Experiment:
             case Kind.CARRIED:
                 self.carried = {**self.carried, **data["columns"]}
             case Kind.CONFLICT:
-                self.conflicts.update(data["offered"])
+                offered = {**data["values"], **_parsed(data["readings"])}
+                self.conflicts.update(offered)
+                self.rivals += tuple(offered.items())
             case Kind.FAILED | Kind.EQUIPMENT | Kind.CANCELLED:
                 self.verdict = Status(kind)
                 self.verdicts += (self.verdict,)
             case Kind.CORRECTED:
-                self._correct(data["values"], data["readings"])
+                self._correct(data["values"], _parsed(data["readings"]), by_hand="source" not in data)
             case Kind.RETRACTED:
                 self.retracted = True
+                self.verdicts += (Status.RETRACTED,)
             case Kind.RESTORED if self.retracted:
                 self.retracted = False
             case Kind.RESTORED:
                 self.verdict = None
+            case Kind.RECLASSIFIED:
+                self.origin = data["origin"]
+        if data.get("late"):
+            self.late, self.verdict = True, None
 
-    def _correct(self, values: Values, readings: Mapping[str, Sequence[Any]]) -> None:
-        # What a correction overrules is remembered, so that the old file changes nothing if it comes again.
-        for name in [*values, *readings]:
-            before = self.readings.get(name, []) if name in readings else self.values.get(name)
-            self.superseded += ((name, before),)
-            if name in self.conflicts:
-                self.superseded += ((name, self.conflicts.pop(name)),)
+    def _correct(self, values: Values, readings: Mapping[str, list[Reading]], by_hand: bool) -> None:
+        names = [*values, *readings]
+        for name in names:
+            before = self.readings.get(name) if name in readings else self.values.get(name)
+            self.superseded += () if before is None else ((name, before),)
+            self.conflicts.pop(name, None)
+        self.superseded += tuple(rival for rival in self.rivals if rival[0] in names)
+        self.rivals = tuple(rival for rival in self.rivals if rival[0] not in names)
+        untouched = tuple(name for name in self.corrected_by_hand if name not in names)
+        self.corrected_by_hand = (*untouched, *names) if by_hand else untouched
         self.actual.update(values)
-        self.readings.update({name: [Reading(*r) for r in given] for name, given in readings.items()})
+        self.readings.update(readings)
+
+
+def _parsed(stored: Mapping[str, Any]) -> dict[str, list[Reading]]:
+    return {name: [Reading(*reading) for reading in readings] for name, readings in stored.items()}
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 
+from loopdesign.domain.records import Reading, Status
 from loopdesign.domain.space import Space, vocabulary
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Job, Result, Setting
 from loopdesign.tables.reader import Row
 from loopdesign.tables.sources import open_source
+
+_NO_ANSWER = (Status.FAILED, Status.EQUIPMENT, Status.RETRACTED)
 
 
 class FinishedTable:
@@ -31,4 +34,9 @@ class FinishedTable:
         if not space.knows(vocabulary(space.spec, [job.parameters])):
             return []
         rows = self._rows.get(int(space.keys(space.pack([job.parameters]))[0]), [])
-        return [{"id": job.id, **{name: str(r) for name, r in row.readings.items()}} for row in rows if row.readings]
+        usable = [row.readings for row in rows if row.readings and row.status not in _NO_ANSWER]
+        return [{"id": job.id, **{name: _cell(reading) for name, reading in row.items()}} for row in usable]
+
+
+def _cell(reading: Reading) -> float | str | None:
+    return str(reading) if reading.bound or reading.error else reading.value

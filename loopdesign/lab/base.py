@@ -13,7 +13,7 @@ from loopdesign.domain.parameters import Section
 from loopdesign.domain.spec import Spec
 
 Result = Mapping[str, Any]
-"""A row of a results table: `id`, results by name, and optionally `status`, `notes` and actual values."""
+"""`id`, results by name (a list for several readings), and optionally `status`, `notes` and actual values."""
 
 OptionsT = TypeVar("OptionsT", bound=Section)
 
@@ -107,3 +107,12 @@ class Lab(ABC, Generic[OptionsT]):
 
     def acknowledge(self, delivery: Delivery, problems: Sequence[str]) -> None:
         """Called after the commit. `problems` says why some or all of the delivery was not taken in."""
+
+    def advice(self, awaited: Sequence[str]) -> str | None:
+        """What `status` tells the people of an attended lab to do, given the receipts that still await results."""
+        return None
+
+    @classmethod
+    def answers_later(cls) -> bool:
+        """Whether a result that did not come with the receipt can still be collected."""
+        return cls.collect is not Lab.collect

@@ -1,5 +1,6 @@
 """Changing one's mind about an experiment. Each change is a new fact with a reason; nothing is erased."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,20 +8,20 @@ import pandas as pd
 
 from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.ids import tidy_id
-from loopdesign.domain.records import AWAITED, Experiment, Kind, Reading, Status, show_value
-from loopdesign.domain.spec import TableFile
+from loopdesign.domain.records import AWAITED, Experiment, Kind, Reading, Status, Values, show_value
+from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.loop.news import Levels
+from loopdesign.loop.reading import answers_table
 from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.reader import open_table
 
+log = logging.getLogger(__name__)
 _UNDOABLE = (Status.RETRACTED, Status.CANCELLED, Status.FAILED, Status.EQUIPMENT)
 _ALLOWED = {
-    Kind.CANCELLED: (
-        AWAITED,
-        "only an experiment that has no result yet can be cancelled; retract it instead",
-    ),
+    Kind.CANCELLED: (AWAITED, "only one that is still awaited can be cancelled. Retract it instead"),
     Kind.RETRACTED: (
         tuple(s for s in Status if s not in (*AWAITED, Status.RETRACTED)),
-        "there is nothing to retract",
+        "there is nothing to retract. One that is still awaited can be cancelled",
     ),
     Kind.RESTORED: (_UNDOABLE, "there is nothing to restore"),
 }
@@ -51,29 +52,38 @@ def mark(workspace: Workspace, kind: Kind, ids: Sequence[str], reason: str) -> N
 
 def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str) -> None:
     """Replace results or actual values. Each is read as a table's cell would be; a list is several readings."""
-    spec, experiment = workspace.spec, find(workspace, id)
-    if not changes:
-        raise InputError("Name what to correct, as in yield=12.5.")
-    components = [c for name, composition in spec.compositions.items() for c in composition.components]
-    lists = {name: list(cell) if isinstance(cell, list | tuple) else [cell] for name, cell in changes.items()}
-    cells = {
-        name: pd.Series([show_value(c) if isinstance(c, dict) else c for c in each], dtype=object)
-        for name, each in lists.items()
-    }
-    table = open_table(spec, pd.DataFrame(cells).assign(id=experiment.id), TableFile(file="the correction"))
-    if unknown := [*table.layout.others, *({"status", "notes"} & table.layout.named.keys())]:
+    spec, record, reason = workspace.spec, workspace.record, _stated(reason)
+    with record.writing("correct") as draft:
+        experiment = find(workspace, id)
+        values, readings = _read_changes(spec, experiment, changes)
+        for name, value in values.items():
+            if fault := Levels(spec, record.experiments).fault(name, value):
+                raise InputError(f"The correction: {fault}")
+        late = {"late": True} if experiment.verdict and readings and not experiment.readings else {}
+        draft.add_fact(experiment, Kind.CORRECTED, values=values, readings=readings, reason=reason, **late)
+    if readings and not experiment.informative:
+        told = '%s has the status "%s", so its results count only after `loopdesign restore`.'
+        log.warning(told, experiment.id, experiment.status(spec.results))
+
+
+def _read_changes(
+    spec: Spec, experiment: Experiment, changes: Mapping[str, Any]
+) -> tuple[Values, dict[str, list[Reading]]]:
+    cells = {name: cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for name, cell in changes.items()}
+    frame = answers_table(spec, [{**cells, "id": experiment.id}])
+    table = open_table(spec, frame, TableFile(file="the correction"))
+    if unknown := [*table.layout.others, *({"status", "notes"} & table.layout.named.keys()), *({"id"} & cells.keys())]:
+        components = [c for composition in spec.compositions.values() for c in composition.components]
         hint = suggestion(unknown[0], [*spec.results, *spec.parameters, *components])
         raise InputError(f'"{unknown[0]}" is not a result or parameter of this campaign. {hint}')
     rows = table.rows({experiment.id: experiment.values})
-    readings: dict[str, list[Reading]] = {
-        name: [row.readings[name] for row in rows if name in row.readings]
-        for name in spec.results
-        if table.layout.has(name)
-    }
+    named = [name for name in spec.results if table.layout.has(name)]
+    readings = {name: [row.readings[name] for row in rows if name in row.readings] for name in named}
+    if not readings and not rows[0].values:
+        raise InputError('Name what to correct, as in yield=12.5. An error goes with its value: yield="12.5 +/- 0.3".')
     if blank := [name for name, value in {**readings, **rows[0].values}.items() if value in (None, [])]:
         raise InputError(f"Found no value for {blank[0]}. To take an experiment's results out, retract it.")
-    with workspace.record.writing("correct") as draft:
-        draft.add_fact(experiment, Kind.CORRECTED, values=rows[0].values, readings=readings, reason=_stated(reason))
+    return rows[0].values, readings
 
 
 def timeline(workspace: Workspace, id: str) -> pd.DataFrame:
@@ -96,6 +106,8 @@ def _told(data: Mapping[str, Any]) -> str:
     for key, value in data.items():
         if isinstance(value, dict):
             parts += [f"{name} = {shown(each)}" for name, each in value.items()]
+        elif key == "late":
+            parts.append("late")
         elif key != "reason":
             parts.append(f"{key}: {value}")
     return "; ".join(parts)

@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pandas as pd
-
 from loopdesign.domain.errors import InputError, LabError, LoopdesignError, refusal
-from loopdesign.domain.records import Experiment, Kind, Status, show_value
+from loopdesign.domain.records import Experiment, Kind, Status
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Delivery, Handover, Job, Presence, Receipt, Result
-from loopdesign.loop.intake import Intake, Taker, read_rows
+from loopdesign.loop.intake import Intake, Taker
+from loopdesign.loop.reading import answers_table, read_rows
 from loopdesign.loop.views import run_sheet
 from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
@@ -30,12 +29,8 @@ def take_in(workspace: Workspace, source: TableLike, options: TableFile | None, 
         intake = Taker(workspace.spec, workspace.record, draft, table.name).take(rows)
         if whole and intake.problems:
             raise refusal(intake.problems, NOTHING_TAKEN)
+    intake.give_notices()
     return intake
-
-
-def _as_table(results: Sequence[Result]) -> pd.DataFrame:
-    rows = [{key: show_value(cell) if isinstance(cell, dict) else cell for key, cell in row.items()} for row in results]
-    return pd.DataFrame(rows)
 
 
 class Dispatcher:
@@ -64,7 +59,7 @@ class Dispatcher:
 
     def _take(self, delivery: Delivery) -> Intake:
         log.info("Reading %s", delivery.name)
-        source = delivery.content if isinstance(delivery.content, Path) else _as_table(delivery.content)
+        source = delivery.content if isinstance(delivery.content, Path) else answers_table(self.spec, delivery.content)
         try:
             return take_in(
                 self.workspace, source, TableFile(file=delivery.name, encoding=delivery.encoding), whole=False
@@ -90,11 +85,15 @@ class Dispatcher:
         groups: dict[str, list[Experiment]] = defaultdict(list)
         for experiment in self._with_status(Status.PROPOSED):
             groups[experiment.id if self.lab.one_at_a_time else f"batch-{experiment.batch:03d}"].append(experiment)
-        for done, (key, experiments) in enumerate(groups.items()):
+        used = {e.handover["key"] for e in self.record.experiments if e.handover} if groups else set()
+        for done, (name, experiments) in enumerate(groups.items()):
+            # One restored after its batch went out must not pass for that batch sent again.
+            key = f"{name}-{experiments[0].id}" if name in used else name
             log.info("Handing %s to the %s lab (%d of %d)", key, self.name, done + 1, len(groups))
             with self.record.writing("hand over") as draft:
                 # Any may have been cancelled while the earlier ones ran.
-                experiments = [e for e in experiments if e.status(self.spec.results) == Status.PROPOSED]
+                current = [self.record.by_id[experiment.id] for experiment in experiments]
+                experiments = [e for e in current if e.status(self.spec.results) == Status.PROPOSED]
                 if not experiments:
                     continue
                 handover = self._handover(key, experiments)
@@ -113,26 +112,41 @@ class Dispatcher:
 
     def _commit(self, experiments: Sequence[Experiment], receipt: Receipt) -> None:
         """Record the receipt with any results in it. Stop the loop if the lab had a fault."""
-        rows: list[Row] = []
-        unreadable = None
-        if receipt.results:
-            try:
-                table = open_table(self.spec, _as_table(receipt.results), TableFile(file=f"the {self.name} lab"))
-                rows = read_rows(table, self.record.by_id)
-                if not any(row.readings or row.status for row in rows):
-                    raise InputError(f"found none of {', '.join(self.spec.results)}.")
-            except InputError as error:
-                rows, unreadable = [], f"The lab's answer cannot be read: {error}"
+        source = f"the {self.name} lab"
+        rows, faults = self._read_answers(receipt.results, source)
         with self.record.writing("receipt") as draft:
             for experiment in experiments:
                 draft.add_fact(experiment, Kind.RECEIPT, reference=receipt.reference)
-                if unreadable:
+            intake = Taker(self.spec, self.record, draft, source).take(rows)
+            # The run cannot be had back, so an answer that was not taken in is kept as text.
+            faults |= {e.id: intake.problems[0] for e in experiments if e.id in intake.refused}
+            for experiment in experiments:
+                if experiment.id in faults:
                     answer = [dict(row) for row in receipt.results if row.get("id") == experiment.id]
                     draft.add_fact(experiment, Kind.NOTE, text=f"The lab answered {answer}")
-                    draft.add_fact(experiment, Kind.EQUIPMENT, reason=unreadable)
-            problems = Taker(self.spec, self.record, draft, f"the {self.name} lab").take(rows).problems
-        for problem in problems:
+                    draft.add_fact(experiment, Kind.EQUIPMENT, reason=faults[experiment.id])
+        if rows and all(row.status == Status.EQUIPMENT for row in rows):
+            faults.setdefault(str(rows[0].id), rows[0].note or "the equipment failed.")
+        for id, why in faults.items():
+            raise LabError(f"{id}: {why} It is queued again. Mend the cause and go on with `run`.")
+        for problem in intake.problems:
             log.warning("%s", problem)
-        if unreadable or (rows and all(row.status == Status.EQUIPMENT for row in rows)):
-            why = unreadable or rows[0].note or "the equipment failed."
-            raise LabError(f"{experiments[0].id}: {why} It is queued again. Mend the cause and go on with `run`.")
+
+    def _read_answers(self, results: Sequence[Result], source: str) -> tuple[list[Row], dict[str, str]]:
+        """The rows that can be read, and by id why the others cannot. One bad answer does not spoil the rest."""
+        if not results:
+            return [], {}
+        ids = list(dict.fromkeys(str(result.get("id")) for result in results))
+        try:
+            table = open_table(self.spec, answers_table(self.spec, results), TableFile(file=source))
+            rows = read_rows(table, self.record.by_id)
+            if not any(row.readings or row.status for row in rows):
+                raise InputError(f"found none of {', '.join(self.spec.results)}.")
+            return rows, {}
+        except InputError as error:
+            if len(ids) == 1:
+                return [], {
+                    ids[0]: f"The lab's answer cannot be read: {str(error).removesuffix(NOTHING_TAKEN).strip()}"
+                }
+        parts = [self._read_answers([r for r in results if str(r.get("id")) == id], source) for id in ids]
+        return [row for rows, _ in parts for row in rows], {id: why for _, each in parts for id, why in each.items()}

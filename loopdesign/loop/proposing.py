@@ -10,13 +10,18 @@ import pandas as pd
 from loopdesign.domain import standing
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import IN_THE_LAB, Experiment, Kind, Values
+from loopdesign.domain.space import Space
+from loopdesign.loop.candidates import Candidates
 from loopdesign.loop.workspace import Workspace
+from loopdesign.planning.offer import Offer
 from loopdesign.tables.reader import TableLike, open_table
 
 if TYPE_CHECKING:
     from loopdesign.planning.planner import Plan
 
 log = logging.getLogger(__name__)
+CALLER = "caller"
+"""Stands for the lab in the hand-over of a batch that `propose` returned."""
 
 
 @dataclass
@@ -31,21 +36,24 @@ class Proposed:
 def propose(workspace: Workspace, count: int, for_caller: bool) -> Proposed:
     """Call with the planning lock held. A batch `for_caller` is theirs to run, and never goes to the lab."""
     spec, record = workspace.spec, workspace.record
-    ended = standing.stop_reason(spec, record.experiments, record.batches) or record.ended
+    # Why the planner last gave up is not trusted here: the candidate table may have grown since.
+    ended = standing.stop_reason(spec, record.experiments, record.batches)
     if ended and not standing.confirmations_owed(spec, record.experiments):
         return Proposed(ended=ended)
-    plan = _plan(workspace, count // spec.tests_per_sample, ended)
-    if not plan.proposals:
-        if plan.ended and plan.ended != record.ended:
-            with record.writing("stop", ended=plan.ended):
-                pass
-        return Proposed(ended=plan.ended, blocked=plan.blocked)
-    for note in plan.account["notes"]:
-        log.warning("%s", note)
-    return Proposed(_record(workspace, plan, for_caller))
+    offer, candidates, seen = workspace.offer(), workspace.candidates(), record.last_entry
+    plan = _plan(workspace, offer, count // spec.tests_per_sample, ended)
+    if plan.proposals:
+        for note in plan.account["notes"]:
+            log.warning("%s", note)
+        return Proposed(_record(workspace, plan, offer.space, candidates, for_caller))
+    with record.writing("stop") as draft:
+        # Results that came in meanwhile may have changed the answer.
+        if record.last_entry == seen and (plan.ended, plan.blocked) != (record.ended, record.blocked):
+            draft.detail = {"ended": plan.ended} if plan.ended else {"blocked": plan.blocked}
+    return Proposed(ended=plan.ended, blocked=plan.blocked)
 
 
-def _plan(workspace: Workspace, samples: int, ended: str | None) -> "Plan":
+def _plan(workspace: Workspace, offer: Offer, samples: int, ended: str | None) -> "Plan":
     log.info("Planning")
     from loopdesign.planning.planner import Plan, Planner
     from loopdesign.surrogates.threads import threads_for
@@ -54,7 +62,7 @@ def _plan(workspace: Workspace, samples: int, ended: str | None) -> "Plan":
     left = standing.budget_left(spec, record.experiments)
     affordable = samples + spec.stop.confirm if left is None else left // spec.tests_per_sample
     with threads_for(len(record.experiments)):
-        planner = Planner(workspace.offer(), list(record.experiments), len(record.batches) + 1)
+        planner = Planner(offer, list(record.experiments), len(record.batches) + 1)
         if not ended:
             plan = planner.search(min(samples, affordable - spec.stop.confirm))
             if not (ended := plan.ended):
@@ -65,9 +73,10 @@ def _plan(workspace: Workspace, samples: int, ended: str | None) -> "Plan":
         return planner.finish(min(samples, affordable, owed), ended)
 
 
-def _record(workspace: Workspace, plan: "Plan", for_caller: bool) -> list[Experiment]:
+def _record(
+    workspace: Workspace, plan: "Plan", space: Space, candidates: Candidates | None, for_caller: bool
+) -> list[Experiment]:
     spec, record = workspace.spec, workspace.record
-    space, candidates = workspace.offer().space, workspace.candidates()
     with record.writing("propose") as draft:
         number = len(record.batches) + 1
         draft.batch_account = plan.account | {"simulation": None if for_caller else workspace.lab().simulation}
@@ -89,7 +98,7 @@ def _record(workspace: Workspace, plan: "Plan", for_caller: bool) -> list[Experi
             tests.append(experiment)
             experiment.sample = tests[0].id if spec.sweeps else None
             if for_caller:
-                draft.add_fact(experiment, Kind.INTENT, lab="caller", key=f"batch-{number:03d}")
+                draft.add_fact(experiment, Kind.INTENT, lab=CALLER, key=f"batch-{number:03d}")
                 draft.add_fact(experiment, Kind.RECEIPT, reference="returned by propose()")
         for rank, original in {p.rank: p.copy_of_rank for p in plan.proposals if p.copy_of_rank}.items():
             for copy, first in zip(by_rank[rank], by_rank[original], strict=True):

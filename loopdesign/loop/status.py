@@ -7,6 +7,8 @@ from loopdesign.domain import standing
 from loopdesign.domain.errors import counted
 from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
 from loopdesign.domain.spec import Spec
+from loopdesign.lab.registry import lab_class
+from loopdesign.loop.turns import awaited_from_lab
 from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.writer import printed
 
@@ -26,8 +28,9 @@ def summarise(workspace: Workspace) -> dict[str, Any]:
     statuses = [experiment.status(spec.results) for experiment in experiments]
     counts = Counter(statuses)
     account = record.batches[-1].account if record.batches else {}
-    favourite = record.by_id.get(account.get("best_predicted", {}).get("id", ""))
+    favourite = record.by_id.get((account.get("best_predicted") or {}).get("id", ""))
     ended = standing.stop_reason(spec, experiments, record.batches) or record.ended
+    names = {*spec.parameters, *spec.results}
     summary: dict[str, Any] = {
         "name": spec.name,
         "spec_version": len(record.spec_texts),
@@ -45,7 +48,7 @@ def summarise(workspace: Workspace) -> dict[str, Any]:
         "best": [describe(spec, experiment) for experiment in standing.best_observed(spec, experiments)],
         "best_predicted": None,
         "in_doubt": [e.id for e, status in zip(experiments, statuses, strict=True) if status == Status.IN_DOUBT],
-        "conflicts": [experiment.id for experiment in experiments if experiment.conflicts and not experiment.retracted],
+        "conflicts": [e.id for e in experiments if e.conflicts and not e.retracted and names & e.conflicts.keys()],
         "ended": None if standing.confirmations_owed(spec, experiments) and not record.ended else ended,
     }
     if favourite and favourite.informative:
@@ -54,25 +57,35 @@ def summarise(workspace: Workspace) -> dict[str, Any]:
             "predicted": predicted,
             "batch": len(record.batches),
         }
-    waiting = [e for e, status in zip(experiments, statuses, strict=True) if status == Status.PENDING]
-    return summary | {"next": _next(workspace, summary, waiting)}
+    return summary | {"next": _next(workspace, summary)}
 
 
-def _next(workspace: Workspace, summary: dict[str, Any], waiting: list[Experiment]) -> str:
+def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
+    spec, record = workspace.spec, workspace.record
     if summary["conflicts"]:
         return f"{summary['conflicts'][0]} has two values. See `loopdesign history`, then `loopdesign correct`."
+    unsent = Status.PROPOSED.value in summary["statuses"]
+    if (summary["in_doubt"] or unsent) and workspace.busy():
+        return "Wait: another loopdesign process is handing experiments to the lab."
     if summary["in_doubt"]:
-        return (
-            f"Find out whether {summary['in_doubt'][0]} ran. If so, `loopdesign ingest` its result; "
-            "if not, `loopdesign cancel` it."
-        )
-    inbox = workspace.folder / "inbox"
-    if any(path.is_file() and not path.name.startswith((".", "~")) for path in inbox.glob("*")):
-        return "Run `loopdesign step` to take in what is in inbox/."
-    if sheets := sorted({e.receipt for e in waiting if e.receipt and e.receipt.startswith("outbox/")}):
-        return f"Fill in {' and '.join(sheets)}, drop it in inbox/ and run `loopdesign step`."
-    if waiting:
-        return f"Wait for {counted(len(waiting), 'result')}, then run `loopdesign step` or `loopdesign ingest`."
+        doubted = record.by_id[summary["in_doubt"][0]]
+        if not (doubted.handover and doubted.handover["lab"] == spec.lab.plugin and workspace.lab().resend_is_safe):
+            return (
+                f"Find out whether {doubted.id} ran. "
+                "If so, `loopdesign ingest` its result; if not, `loopdesign cancel` it."
+            )
+    if summary["in_doubt"] or unsent:
+        return "Run `loopdesign step` to finish handing experiments to the lab."
+    lab, awaited = lab_class(spec.lab.plugin), awaited_from_lab(workspace)
+    if lab.attended and (advice := workspace.lab().advice(sorted({e.receipt or "" for e in awaited}))):
+        return advice
+    if awaited and lab.answers_later():
+        return f"Wait for {counted(len(awaited), 'result')}, then run `loopdesign step`."
+    if summary["pending"]:
+        pending = counted(summary["pending"], "pending experiment")
+        return f"Take in the results of {pending} with `loopdesign ingest`, or `loopdesign cancel` them."
     if summary["ended"]:
-        return f"The campaign has ended: {summary['ended']}. To go on, change that in campaign.toml."
+        return f"The campaign has ended: {summary['ended']}. To go on, change campaign.toml."
+    if record.blocked:
+        return f"Nothing can be proposed: {record.blocked}. Loosen it in campaign.toml."
     return "Run `loopdesign step` to propose a batch."

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from loopdesign.domain.errors import counted
-from loopdesign.domain.records import IN_THE_LAB, Experiment
+from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
 from loopdesign.domain.spec import Spec
 from loopdesign.loop.dispatch import Dispatcher
 from loopdesign.loop.intake import Intake
@@ -45,32 +45,50 @@ def _room(spec: Spec, pending: int) -> int:
     return free * tests if free >= spec.design.replicates + bool(spec.design.reference) else 0
 
 
-def take_turn(workspace: Workspace, may_propose: bool = True) -> Turn:
+def take_turn(workspace: Workspace, may_propose: bool = True, futile_at: int | None = None) -> Turn:
+    """Planning is skipped while the record still ends at the entry `futile_at`, where it last came to nothing."""
     with workspace.planning():
-        dispatcher = Dispatcher(workspace)
+        record, dispatcher = workspace.record, Dispatcher(workspace)
         intakes = dispatcher.collect()
         dispatcher.settle_doubts()
         dispatcher.hand_over()
         room = _room(workspace.spec, _pending(workspace)) if may_propose else 0
-        proposed = propose(workspace, room, for_caller=False) if room else Proposed()
-        dispatcher.hand_over()
+        if room and record.last_entry != futile_at:
+            proposed = propose(workspace, room, for_caller=False)
+            dispatcher.hand_over()
+        else:
+            proposed = Proposed(ended=record.ended, blocked=record.blocked)
         batch = proposed.experiments[0].batch if proposed.experiments else None
         return Turn(intakes, batch, proposed.experiments, _pending(workspace), proposed.ended, proposed.blocked)
 
 
 def run_turns(workspace: Workspace, rounds: int | None, wait: bool) -> Iterator[Turn]:
     """Turns until the campaign ends or `rounds` batches are through. Only if `wait` does it wait for people."""
-    made = 0
+    made, futile_at = 0, None
     while True:
-        turn = take_turn(workspace, may_propose=rounds is None or made < rounds)
-        made += turn.batch is not None
+        turn = take_turn(workspace, rounds is None or made < rounds, futile_at)
+        record, lab = workspace.record, workspace.lab()
+        futile_at = record.last_entry if record.ended or record.blocked else None
         yield turn
         if turn.batch is not None:
+            made += 1
+            if made == 1 and rounds is None and not lab.attended and _is_endless(workspace.spec):
+                log.warning("There is no budget or stop rule, so this may never end. Ctrl-C stops it safely.")
             continue
-        # The caller of `propose` will not answer through the lab.
-        theirs = [e for e in workspace.record.experiments if e.handover and e.handover["lab"] == "caller"]
-        expected = turn.pending - sum(e.status(workspace.spec.results) in IN_THE_LAB for e in theirs)
-        if not expected or (workspace.lab().attended and not wait):
+        coming = awaited_from_lab(workspace) if lab.answers_later() else []
+        if not coming or (lab.attended and not wait):
             return
-        log.info("Waiting for %s", counted(turn.pending, "result"))
+        log.info("Waiting for %s", counted(len(coming), "result"))
         time.sleep(_POLL_SECONDS)
+
+
+def awaited_from_lab(workspace: Workspace) -> list[Experiment]:
+    """The pending experiments that today's lab holds, unlike those of an earlier lab or a caller of `propose`."""
+    spec = workspace.spec
+    held = (e for e in workspace.record.experiments if e.handover and e.handover["lab"] == spec.lab.plugin)
+    return [experiment for experiment in held if experiment.status(spec.results) == Status.PENDING]
+
+
+def _is_endless(spec: Spec) -> bool:
+    rules = (spec.stop.target, spec.stop.no_gain_batches, spec.stop.min_expected_gain)
+    return not (spec.budget or (spec.cost and spec.cost.budget) or spec.candidates or any(rules))

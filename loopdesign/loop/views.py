@@ -1,7 +1,7 @@
 """Experiments as tables: a proposed batch, its run sheet, and the export."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from loopdesign.domain.spec import RESERVED_NAMES, Spec
 from loopdesign.tables.writer import parameter_columns, printed
 
 _OWN_HEADINGS = re.compile(
-    r"(run_)*(role|origin|position|sample|repeats|units|late|experiment_cost|expected_improvement"
+    r"(run_)*(role|origin|position|sample|repeats|units|late|simulated|experiment_cost|expected_improvement"
     r"|weigh .+ \(mg\)|.+_(planned|readings))"
 )
 
@@ -21,6 +21,15 @@ def is_own_heading(spec: Spec, heading: str) -> bool:
     name, _, suffix = heading.rpartition("_")
     predicted = name in spec.results and suffix in ("mean", "sd")
     return predicted or heading.casefold() in RESERVED_NAMES or bool(_OWN_HEADINGS.fullmatch(heading))
+
+
+def headings_beyond_spec(spec: Spec, experiments: Sequence[Experiment]) -> set[str]:
+    """The export's columns for parameters, results and components that only the record has."""
+    headings: set[str] = set()
+    for experiment in experiments:
+        headings.update(experiment.readings, (f"{name}_error" for name in experiment.readings), experiment.values)
+        headings.update(*(value for value in experiment.values.values() if isinstance(value, dict)))
+    return headings - {*spec.parameters, *spec.results}
 
 
 def _frame(spec: Spec, experiments: Sequence[Experiment], *parts: Mapping[str, Any]) -> pd.DataFrame:
@@ -103,8 +112,11 @@ def run_sheet(spec: Spec, experiments: Sequence[Experiment], weighings: Mapping[
     return _frame(spec, experiments, *parts)
 
 
-def export_table(spec: Spec, experiments: Sequence[Experiment]) -> pd.DataFrame:
-    """Every experiment as made, with all that was ever recorded, even for names that the spec has dropped."""
+def export_table(spec: Spec, experiments: Sequence[Experiment], simulated: Collection[int] = ()) -> pd.DataFrame:
+    """Every experiment as made, with all that was ever recorded, even for names that the spec has dropped.
+
+    `simulated` has the batches whose results are not measurements.
+    """
     recipes = [experiment.values for experiment in experiments]
     made = parameter_columns(spec, recipes)
     for name in dict.fromkeys(name for recipe in recipes for name in recipe if name not in spec.parameters):
@@ -118,7 +130,7 @@ def export_table(spec: Spec, experiments: Sequence[Experiment]) -> pd.DataFrame:
     for name in dict.fromkeys([*spec.results, *(name for e in experiments for name in e.readings)]):
         readings = [experiment.readings.get(name, []) for experiment in experiments]
         cells = [
-            str(r[0]) if len(r) == 1 and r[0].bound else e.result(name)
+            str(r[0]) if r and r[0].bound and len(set(r)) == 1 else e.result(name)
             for e, r in zip(experiments, readings, strict=True)
         ]
         results[name] = pd.Series(cells, dtype=object if any(isinstance(cell, str) for cell in cells) else float)
@@ -128,6 +140,8 @@ def export_table(spec: Spec, experiments: Sequence[Experiment]) -> pd.DataFrame:
             details[f"{name}_readings"] = ["; ".join(map(str, each)) for each in readings]
     if any(experiment.late for experiment in experiments):
         details["late"] = [experiment.late for experiment in experiments]
+    if simulated:
+        details["simulated"] = [experiment.batch in simulated for experiment in experiments]
     state = _batches(experiments) | {"status": [experiment.status(spec.results).value for experiment in experiments]}
     notes = {"notes": ["; ".join(experiment.notes) or None for experiment in experiments]}
     return _frame(

@@ -1,83 +1,74 @@
 """A campaign's folder: its spec and record, kept in step with the files that the user edits."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import Origin, Values
+from loopdesign.domain.records import Values
 from loopdesign.domain.space import Space, vocabulary
-from loopdesign.domain.spec import History, Spec
-from loopdesign.domain.spec_file import SPEC_FILE, describe_changes, parse_spec, read_spec_text
+from loopdesign.domain.spec_file import parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
-from loopdesign.loop.intake import Taker, read_rows
+from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
+from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.weighing import Weigher
 from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
 from loopdesign.store.database import STORE_FILE, Database
 from loopdesign.store.record import Record
-from loopdesign.tables.headings import same_unit
-from loopdesign.tables.reader import Row
-from loopdesign.tables.sources import digest, locate, open_source
 
+__all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)
-
-
-def renames_in(spec: Spec) -> dict[str, str]:
-    return {entry.formerly: name for name, entry in {**spec.parameters, **spec.results}.items() if entry.formerly}
 
 
 class Workspace:
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder = folder.resolve()
-        self._load_spec(read_spec_text(folder))
-        path, history = self.folder / STORE_FILE, None
-        if not path.exists():
-            if not create:
-                raise InputError(f"{folder} has not been started. Run `loopdesign start {folder}`.")
+        path, text = self.folder / STORE_FILE, read_spec_text(folder)
+        if not path.exists() and not create:
+            raise InputError(f"{folder} has not been started. Run `loopdesign start {folder}`.")
+        # An existing store speaks first: one from a newer release explains why its spec has unknown keys.
+        database = Database(path, create) if path.exists() else None
+        self._load_spec(text)
+        unread = None
+        if database is None:
             # All that can be refused is read before there is a store to leave behind.
             self._check_spec([])
-            history = self._read_history(None)
-        self.record = Record(Database(path, create), renames_in(self.spec))
-        self.sync(history)
+            check_names(self.spec, {})
+            unread = self._history.unread({})
+        self.record = Record(database or Database(path, create))
+        self.sync(unread)
 
     def _load_spec(self, text: str) -> None:
         self.spec = parse_spec(text)
         self._text = text
+        self._history = HistoryFiles(self.spec, self.folder)
         self._candidates: Candidates | None = None
         self._offer: Offer | None = None
         self._lab: Lab[Any] | None = None
-        self._history_files: dict[Path, tuple[tuple[int, int], str]] = {}
 
-    def sync(self, history: list[tuple[History, str, list[Row]]] | None = None) -> None:
+    def sync(self, unread: list[Unread] | None = None) -> None:
         """Catch up with other processes, store an edited spec as a new version, and take in new history."""
+        self.record.refresh()
         if (text := read_spec_text(self.folder)) != self._text:
             self._load_spec(text)
-        if self.record.renames != renames_in(self.spec):
-            self.record = Record(self.record.database, renames_in(self.spec))
-        self.record.refresh()
-        edited = self.record.spec_texts[-1:] != [self._text]
+            unread = None
+        edited = self.record.spec_texts[-1:] != [text]
         if edited:
+            check_edit(self.spec, self.record)
             self._check_spec(experiment.values for experiment in self.record.experiments)
-            self._check_edit()
-        history = self._read_history(self.record) if history is None else history
+        # Read before anything is stored, so that an edit with a faulty history file is refused whole.
+        unread = self._history.unread(self.record.marks) if unread is None else unread
         if edited:
-            self._store_spec()
-        for source, mark, rows in history:
-            with self.record.writing("history", file=source.file) as draft:
-                if mark not in self.record.marks:
-                    draft.detail["marks"] = [mark, _mark(source.file)]
-                    intake = Taker(self.spec, self.record, draft, source.file, _origin(source)).take(rows)
-                    if intake.added or intake.updated:
-                        log.warning("%s", intake)
+            store_version(self.spec, text, self.record)
+        for each in unread:
+            self._history.take_in(self.record, each)
 
     def _check_spec(self, recipes: Iterable[Values]) -> None:
         space = self._offer_for(recipes).space
@@ -85,59 +76,6 @@ class Workspace:
             limit_counter(space, limit)
         self.lab()
         self.weigher()
-
-    def _check_edit(self) -> None:
-        """Refuse an edit that would change the meaning of what is recorded."""
-        if not self.record.spec_texts or not self.record.experiments:
-            return
-        old = parse_spec(self.record.spec_texts[-1])
-        before, now = {**old.parameters, **old.results}, {**self.spec.parameters, **self.spec.results}
-        for name, entry in now.items():
-            earlier = before.get(name) or before.get(entry.formerly or "")
-            for key in ("type", "unit") if earlier else ():
-                was, has = getattr(earlier, key, None), getattr(entry, key, None)
-                if was and has and was != has and not (key == "unit" and same_unit(was, has)):
-                    raise InputError(
-                        f'{SPEC_FILE}, {name}.{key}: found "{has}", but the record holds it as "{was}". '
-                        "Change it back, or add it under a new name."
-                    )
-        dropped = [name for name in before if name not in now and name not in renames_in(self.spec)]
-        if dropped and (added := [name for name in now if name not in before and not now[name].formerly]):
-            told = '%s is gone and %s is new. If that is a new name, add formerly = "%s" so that its values count.'
-            log.warning(told, dropped[0], added[0], dropped[0])
-
-    def _store_spec(self) -> None:
-        with self.record.writing("spec") as draft:
-            if (earlier := self.record.spec_texts[-1:]) != [self._text]:
-                draft.spec_text = self._text
-                changes = draft.detail["changes"] = describe_changes(earlier[0], self._text) if earlier else []
-                if changes:
-                    version = len(self.record.spec_texts) + 1
-                    log.warning("%s changed (version %d):\n  %s", SPEC_FILE, version, "\n  ".join(changes))
-
-    def _read_history(self, record: Record | None) -> list[tuple[History, str, list[Row]]]:
-        """The history files that are new, have changed, or have more to give to an edited spec."""
-        marks = record.marks if record else set()
-        named = {name: entry.column for name, entry in {**self.spec.parameters, **self.spec.results}.items()}
-        unread = []
-        for source in self.spec.history:
-            path = self.folder / Path(source.file).expanduser()
-            if _mark(source.file) in marks and not source.url and not path.exists():
-                continue  # The record has it; the folder may have been copied without it.
-            content = source.sha256 or self._digest(locate(self.folder, source))
-            if (mark := _mark(source.model_dump(), content, named)) not in marks:
-                log.info("Reading %s", source.file)
-                table = open_source(self.spec, self.folder, source)
-                # A file from before a parameter was added need not have it.
-                rows = read_rows(table, {}, partial=source.role == "prior" or _mark(source.file) in marks)
-                unread.append((source, mark, rows))
-        return unread
-
-    def _digest(self, path: Path) -> str:
-        state = (stat := path.stat()).st_mtime_ns, stat.st_size
-        if self._history_files.get(path, (None,))[0] != state:
-            self._history_files[path] = state, digest(path)
-        return self._history_files[path][1]
 
     def candidates(self) -> Candidates | None:
         if self.spec.candidates and not (self._candidates and self._candidates.is_current()):
@@ -167,7 +105,7 @@ class Workspace:
     @contextmanager
     def planning(self) -> Iterator[None]:
         """One process at a time proposes and hands over. The lock dies with its process."""
-        lock = FileLock(self.folder / ".loopdesign" / "lock")
+        lock = self._lock()
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -179,10 +117,13 @@ class Workspace:
         finally:
             lock.release()
 
+    def busy(self) -> bool:
+        """Whether some process is proposing or handing over right now."""
+        try:
+            with self._lock().acquire(blocking=False):
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
 
-def _origin(source: History) -> Origin:
-    return "prior" if source.role == "prior" else "history"
-
-
-def _mark(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    def _lock(self) -> BaseFileLock:
+        return FileLock(self.folder / ".loopdesign" / "lock")

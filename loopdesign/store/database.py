@@ -31,10 +31,11 @@ class Database:
             json_deserializer=from_json,
         )
         with self.transaction(write=False) as connection:
-            current = self._revision(connection) == REVISION
-        if not current:
-            with self.transaction(write=True) as connection:
-                self._migrate(connection)
+            found = self._revision(connection)
+        if found is None and not create:
+            raise InputError(f"{path} is empty. Put back a copy, or run `loopdesign start` to begin anew.")
+        if found != REVISION:
+            self._migrate(found)
         self._mode = "rw"
 
     def _connect(self) -> sqlite3.Connection:
@@ -52,27 +53,39 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
         except DBAPIError as error:
-            raise StoreError(f"{self.path}: {error.orig}. The last change was not recorded.") from error
+            if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+                raise InputError(
+                    f"{self.path} is damaged, or is not a loopdesign store ({error.orig}). "
+                    "It was left as it is. Put back a copy."
+                ) from error
+            raise StoreError(f"{self.path}: {error.orig}." + " The last change was not recorded." * write) from error
 
     def _revision(self, connection: Connection) -> str | None:
         tables = inspect(connection).get_table_names()
-        if "alembic_version" in tables:
+        if {"alembic_version", "spec_version"} <= set(tables):
             return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
         if tables:
             raise InputError(f"{self.path} is not a loopdesign store. It was left as it is.")
         return None
 
-    def _migrate(self, connection: Connection) -> None:
+    def _migrate(self, found: str | None) -> None:
         from alembic import command
         from alembic.config import Config
         from alembic.script import ScriptDirectory
 
-        config = Config(attributes={"connection": connection})
+        config = Config()
         config.set_main_option("script_location", "loopdesign.store:migrations")
         known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-        if (found := self._revision(connection)) not in {None, *known}:
-            raise InputError(
-                f"{self.path} was written by a newer release of loopdesign (store revision {found}; this "
-                f"release knows up to {REVISION}). Upgrade loopdesign. The store was left as it is."
-            )
-        command.upgrade(config, "head")
+        if found not in {None, *known}:
+            raise newer_release(self.path, f"store revision {found}; this release knows up to {REVISION}")
+        with self.transaction(write=True) as connection:
+            # Another process may have got here first, in which case Alembic finds nothing to do.
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def newer_release(path: Path, sign: str) -> InputError:
+    return InputError(
+        f"{path} was written by a newer release of loopdesign ({sign}). "
+        "Upgrade loopdesign. The store was left as it is."
+    )

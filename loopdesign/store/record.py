@@ -1,23 +1,26 @@
 """The record in memory, and the one way to add to it."""
 
+import gc
 import getpass
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Table, insert, select
+from sqlalchemy import Connection, Row, Select, Table, bindparam, insert, select
 from sqlmodel import SQLModel
 
 from loopdesign.domain.ids import make_id
 from loopdesign.domain.records import Batch, Experiment, Fact, Kind, Values
-from loopdesign.store.database import Database
+from loopdesign.store.database import Database, newer_release
 
 _TABLES: Mapping[str, Table] = SQLModel.metadata.tables
 _STORED_ONCE = [column.name for column in _TABLES["experiment"].columns if column.name not in ("seq", "entry")]
+_KINDS = {kind.value: kind for kind in Kind}
 
 
 @dataclass
@@ -32,9 +35,9 @@ class Draft:
     facts: list[Fact] = field(default_factory=list)
 
     @property
-    def noteworthy(self) -> bool:
-        """Whether the entry says something by itself."""
-        return bool(self.detail.get("marks") or self.detail.get("ended"))
+    def empty(self) -> bool:
+        telling = any(self.detail.get(key) for key in ("marks", "ended", "blocked"))
+        return not (telling or self.spec_text or self.batch_account or self.experiments or self.facts)
 
     def add_experiment(self, salt: str, planned: Values, **fields: Any) -> Experiment:
         number = self.first_number + len(self.experiments)
@@ -48,34 +51,41 @@ class Draft:
 class Record:
     """Everything stored, up to the entry `until` if given. `refresh` reads only what is new.
 
-    `renames` maps the earlier names of parameters and results to today's. `marks` are what entries left to
-    say that a job is done, and `ended` is why the planner stopped, if nothing has happened since.
+    `renames` maps the earlier names of parameters and results to today's; unless given, it follows the stored
+    spec versions. `marks` are what entries left to say what has been read. `ended` or `blocked` is why the
+    planner last proposed nothing, if nothing has happened since.
     """
 
     def __init__(self, database: Database, renames: Mapping[str, str] | None = None, until: int | None = None):
-        self.database, self.renames, self._until = database, dict(renames or {}), until
+        self.database, self._until = database, until
+        self.renames, self._follows_renames = dict(renames or {}), renames is None
+        self._lock = threading.RLock()
+        self._forget()
+
+    def _forget(self) -> None:
         self.experiments: list[Experiment] = []
         self.by_id: dict[str, Experiment] = {}
         self.batches: list[Batch] = []
         self.spec_texts: list[str] = []
-        self.marks: set[str] = set()
+        self.marks: dict[str, str] = {}
         self.ended: str | None = None
+        self.blocked: str | None = None
         self.last_entry = 0
-        self._lock = threading.RLock()
+        self._last_read: Row[Any] | None = None
 
     def refresh(self) -> None:
-        with self._lock, self.database.transaction(write=False) as connection:
+        with self._lock, self.database.transaction(write=False) as connection, _uncollected():
             self._catch_up(connection)
 
     @contextmanager
     def writing(self, action: str, **detail: Any) -> Iterator[Draft]:
         """Yield a draft with the record up to date and other writers held off; commit it all or nothing."""
         with self._lock:
-            with self.database.transaction(write=True) as connection:
+            with self.database.transaction(write=True) as connection, _uncollected():
                 self._catch_up(connection)
                 draft = Draft(len(self.experiments) + 1, detail)
                 yield draft
-                if draft.spec_text or draft.batch_account or draft.experiments or draft.facts or draft.noteworthy:
+                if not draft.empty:
                     self._insert(connection, action, draft)
             self.refresh()
 
@@ -98,54 +108,81 @@ class Record:
                 for account in filter(None, [draft.batch_account])
             ],
             "experiment": [{"entry": seq, **{key: getattr(e, key) for key in _STORED_ONCE}} for e in draft.experiments],
-            "fact": [{"entry": seq, **fact._asdict()} for fact in draft.facts],
+            "fact": [{"entry": seq, "experiment": id, "kind": kind, "data": data} for id, kind, data in draft.facts],
         }
         for table, added in rows.items():
             if added:
                 connection.execute(insert(_TABLES[table]), added)
 
     def _catch_up(self, connection: Connection) -> None:
-        def new(name: str, *columns: str) -> Any:
-            table = _TABLES[name]
-            entry = table.c.seq if name == "entry" else table.c.entry
-            within = entry.between(self.last_entry + 1, self._until or 1 << 31)
-            return (
-                select(*(table.c[c] for c in columns or table.c.keys()))
-                .where(within)
-                .order_by(entry, *table.primary_key)
-            )
+        def read(first: int, table: str, *columns: str) -> Sequence[Any]:
+            return connection.execute(_between(table, columns), {"first": first, "last": self._until or 1 << 30}).all()
 
-        entries = {entry.seq: entry for entry in connection.execute(new("entry"))}
-        if not entries:
+        entries = read(self.last_entry, "entry")
+        # The file may have been swapped for a backup, and a new name changes all that was read before it.
+        if self.last_entry and (entries[:1] != [self._last_read] or self._renames_after(entries) != self.renames):
+            self._forget()
+            entries = read(0, "entry")
+        first = self.last_entry + 1
+        if not (new := {entry.seq: entry for entry in entries if entry.seq >= first}):
             return
-        texts = connection.scalars(new("spec_version", "text")).all()
-        batches = connection.execute(new("batch", "number", "entry", "account")).all()
-        experiments = connection.execute(new("experiment", *_STORED_ONCE)).all()
-        facts = connection.execute(new("fact", "experiment", "kind", "data")).all()
         try:
-            self.spec_texts += texts
-            self.batches += [Batch(n, seq, entries[seq].at, entries[seq].who, account) for n, seq, account in batches]
-            for row in experiments:
-                experiment = Experiment(**dict(zip(_STORED_ONCE, row, strict=True)))
-                experiment.planned = self._renamed(experiment.planned)
-                self.experiments.append(experiment)
-                self.by_id[experiment.id] = experiment
-            for id, kind, data in facts:
-                if self.renames:
-                    data = {key: self._renamed(part) if key != "columns" else part for key, part in data.items()}
-                self.by_id[id].apply(Kind(kind), data)
-            self.marks.update(mark for entry in entries.values() for mark in entry.detail.get("marks", ()))
-            self.last_entry = max(entries)
-            self.ended = entries[self.last_entry].detail.get("ended")
+            self.renames = self._renames_after(entries, anew=not self.last_entry)
+            self.spec_texts += [row.text for row in read(first, "spec_version", "text")]
+            for number, seq, account in read(first, "batch", "number", "entry", "account"):
+                self.batches.append(Batch(number, seq, new[seq].at, new[seq].who, self._renamed(account)))
+            for row in read(first, "experiment", *_STORED_ONCE):
+                fields = self._renamed(dict(zip(_STORED_ONCE, row, strict=True)))
+                self.experiments.append(self.by_id.setdefault(fields["id"], Experiment(**fields)))
+            for id, kind, data in read(first, "fact", "experiment", "kind", "data"):
+                if kind not in _KINDS:
+                    raise newer_release(self.database.path, f'it has facts of the kind "{kind}"')
+                self.by_id[id].apply(_KINDS[kind], self._renamed(data))
+            for entry in new.values():
+                self.marks.update(entry.detail.get("marks", {}))
+            self._last_read = last = entries[-1]
+            self.last_entry, self.ended, self.blocked = last.seq, last.detail.get("ended"), last.detail.get("blocked")
         except BaseException:
             # Interrupted halfway, it would count some facts twice next time: start from nothing instead.
-            self.__dict__ = {**Record(self.database, self.renames, self._until).__dict__, "_lock": self._lock}
+            self._forget()
             raise
 
-    def _renamed(self, part: Any) -> Any:
-        if not self.renames or not isinstance(part, dict):
-            return part
-        return {self.renames.get(name, name): value for name, value in part.items()}
+    def _renames_after(self, entries: Sequence[Row[Any]], anew: bool = False) -> dict[str, str]:
+        if not self._follows_renames:
+            return self.renames
+        stored = (entry.detail["renames"] for entry in reversed(entries) if "renames" in entry.detail)
+        return next(stored, {} if anew else self.renames)
+
+    def _renamed(self, stored: dict[str, Any]) -> dict[str, Any]:
+        if not self.renames:
+            return stored
+        for key, part in stored.items():
+            if key in ("planned", "values", "readings", "results", "models"):
+                stored[key] = {self.renames.get(name, name): value for name, value in part.items()}
+            elif key in ("forecast", "best_predicted") and part:
+                self._renamed(part)
+        return stored
+
+
+@cache
+def _between(name: str, columns: tuple[str, ...]) -> Select[Any]:
+    """The rows that the entries from `first` to `last` added to a table, in order."""
+    table = _TABLES[name]
+    entry = table.c.seq if name == "entry" else table.c.entry
+    query = select(*(table.c[column] for column in columns or table.c.keys()))
+    return query.where(entry.between(bindparam("first"), bindparam("last"))).order_by(entry, *table.primary_key)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """With a large record, the garbage collector's passes over it would take as long as the work itself."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _who() -> str:

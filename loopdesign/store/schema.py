@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON
+from sqlalchemy import JSON, Column
 from sqlmodel import Field, SQLModel
 
 REVISION = "0001"
@@ -49,7 +49,7 @@ class ExperimentRecord(SQLModel, table=True):
     source: str | None
     source_row: int | None
     carried: dict[str, Any] = Field(sa_type=JSON)
-    forecast: dict[str, Any] | None = Field(sa_type=JSON)
+    forecast: dict[str, Any] | None = Field(sa_column=Column(JSON(none_as_null=True)))
 
 
 class FactRecord(SQLModel, table=True):

@@ -75,7 +75,8 @@ class AlloyLab(Lab[LabOptions]):
             )
         if unknown := [name for name in spec.results if name not in RESULTS]:
             raise InputError(
-                f'campaign.toml, lab.plugin: the alloy lab cannot compute "{unknown[0]}". It gives {", ".join(RESULTS)}.'
+                f'campaign.toml, lab.plugin: the alloy lab cannot compute "{unknown[0]}". '
+                f"It gives {', '.join(RESULTS)}."
             )
         (self._parameter,) = spec.compositions
 

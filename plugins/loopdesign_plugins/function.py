@@ -6,12 +6,14 @@ import runpy
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
+import pandas as pd
 from pydantic import Field
 
 from loopdesign.lab import CannotMake, Handover, InputError, Job, Lab, LabOptions, Receipt, Result, Setting
+
+Function = Callable[[dict[str, Any]], Any]
 
 
 class FunctionOptions(LabOptions):
@@ -29,25 +31,28 @@ class FunctionLab(Lab[FunctionOptions]):
         super().__init__(setting, options)
         self.resend_is_safe = options.resend_is_safe
         self._where, _, self._name = options.function.rpartition(":")
-        if self._where.endswith(".py") and not (setting.folder / self._where).is_file():
-            raise InputError(f"campaign.toml, lab.function: {setting.folder / self._where} does not exist.")
+        self._file = setting.folder / (self._where if self._where.endswith(".py") else f"{self._where}.py")
+        if self._where.endswith(".py") and not self._file.is_file():
+            raise InputError(f"campaign.toml, lab.function: {self._file} does not exist.")
+        self._code: bytes | None = None
 
     def connect(self) -> None:
-        _ = self._function
+        """Load the function, and again whenever its file has changed, so that mending it needs no new session."""
+        code = self._file.read_bytes() if self._file.is_file() else None
+        if code is None or code != self._code:
+            self._call, self._code = self._load(by_path=code is not None), code
 
-    @cached_property
-    def _function(self) -> Callable[[dict[str, Any]], Any]:
+    def _load(self, by_path: bool) -> Function:
         if (folder := str(self.setting.folder)) not in sys.path:
             sys.path.append(folder)
-        beside = self.setting.folder / (self._where if self._where.endswith(".py") else f"{self._where}.py")
         try:
             # A file is run by path, so that two campaigns may each have their own lab.py.
-            names = runpy.run_path(str(beside)) if beside.is_file() else vars(importlib.import_module(self._where))
-        except Exception as error:
+            names = runpy.run_path(str(self._file)) if by_path else vars(importlib.import_module(self._where))
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"campaign.toml, lab.function: loading {self._where} failed with {_told(error)}"
             ) from error
-        function: Callable[[dict[str, Any]], Any] | None = names.get(self._name)
+        function: Function | None = names.get(self._name)
         if not callable(function):
             raise InputError(f'campaign.toml, lab.function: {self._where} has no function "{self._name}".')
         return function
@@ -56,23 +61,36 @@ class FunctionLab(Lab[FunctionOptions]):
         return Receipt(self.options.function, [self._run(job) for job in handover.jobs])
 
     def _run(self, job: Job) -> Result:
-        objectives = list(self.setting.spec.objectives)
         try:
-            returned = self._function(job.parameters)
+            returned = self._call(job.parameters)
         except CannotMake as reason:
             return {"id": job.id, "status": "failed", "notes": str(reason)}
-        except Exception as error:
-            return {
-                "id": job.id,
-                "status": "equipment",
-                "notes": f"{self.options.function} raised {_told(error)}",
-            }
-        row = dict(returned) if isinstance(returned, Mapping) else {objectives[0]: returned}
-        if row and all(isinstance(value, float) and math.isnan(value) for value in row.values()):
-            return {"id": job.id, "status": "failed", "notes": "the function returned NaN"}
+        except (Exception, SystemExit) as error:
+            return {"id": job.id, "status": "equipment", "notes": f"{self.options.function} raised {_told(error)}"}
+        objectives = list(self.setting.spec.objectives)
+        if isinstance(returned, Mapping | pd.Series):
+            row = {str(name): _plain(value) for name, value in returned.items()}
+        elif len(objectives) == 1 and not isinstance(returned, tuple):
+            row = {objectives[0]: _plain(returned)}
+        else:
+            # A pair could be two results, two readings, or a value and its error.
+            why = f"returned {returned!r}, expected a dict with the keys {', '.join(objectives)}."
+            return {"id": job.id, "status": "equipment", "notes": f"{self.options.function} {why}"}
+        results = [row[name] for name in self.setting.spec.results if name in row]
+        if results and all(isinstance(value, float) and math.isnan(value) for value in results):
+            row = {"status": "failed", "notes": "the function returned NaN"} | row
         return row | {"id": job.id}
 
 
-def _told(error: Exception) -> str:
+def _plain(value: Any) -> Any:
+    """Python's own numbers and lists for those of numpy, pandas and torch."""
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _told(error: BaseException) -> str:
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error}."
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})."

@@ -1,19 +1,23 @@
 """Run sheets for people: out through outbox/, back through inbox/."""
 
 import itertools
+import logging
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+from zipfile import BadZipFile
 
 import pandas as pd
 import psutil
 
 from loopdesign.lab import Delivery, Handover, Lab, LabOptions, Receipt, Setting, write_table
 
+log = logging.getLogger("loopdesign.lab")
 _SETTLE_SECONDS = 0.3
-_UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".swp", "~")
+_WHY = ".why.txt"
+_UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".swp", "~", _WHY)
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -31,10 +35,11 @@ class SheetLab(Lab[SheetOptions]):
         super().__init__(setting, options)
         self.inbox = setting.folder / "inbox"
         self._collected: dict[Path, tuple[int, int] | None] = {}
+        self._unfinished: set[Path] = set()
 
     def submit(self, handover: Handover) -> Receipt:
         self.inbox.mkdir(exist_ok=True)
-        path = self.setting.folder / "outbox" / f"batch-{handover.batch:03d}.{self.options.format}"
+        path = self.setting.folder / "outbox" / f"{handover.key}.{self.options.format}"
         if path.exists() and not _mentions(path, handover.jobs[0].id):
             # Left by a campaign that was started over. Someone may have typed results into it.
             path.rename(_unused(path.with_stem(f"earlier-{path.stem}")))
@@ -45,7 +50,7 @@ class SheetLab(Lab[SheetOptions]):
     def collect(self) -> Iterable[Delivery]:
         """The files that nobody is writing, oldest first."""
         self.inbox.mkdir(exist_ok=True)
-        states = {path: state for path in self.inbox.iterdir() if _is_a_drop(path) and (state := _state(path))}
+        states = {path: state for path in self._drops() if (state := _state(path))}
         if not states:
             return
         if time.time() - max(changed for changed, _ in states.values()) / 1e9 < _SETTLE_SECONDS:
@@ -54,7 +59,11 @@ class SheetLab(Lab[SheetOptions]):
         for path in sorted(states, key=lambda path: (states[path], path)):
             if path.resolve() not in open_for_writing and _state(path) == states[path]:
                 self._collected[path] = states[path]
+                self._unfinished.discard(path)
                 yield Delivery(path.name, path, self.options.encoding)
+            elif path not in self._unfinished:
+                self._unfinished.add(path)
+                log.warning("inbox/%s is still being written. It is taken in once it has been closed.", path.name)
 
     def acknowledge(self, delivery: Delivery, problems: Sequence[str]) -> None:
         """Move the file to inbox/taken, or to inbox/set-aside with a note that says why."""
@@ -67,7 +76,25 @@ class SheetLab(Lab[SheetOptions]):
         with suppress(PermissionError):
             path.rename(target)
             if problems:
-                target.with_name(f"{target.name}.why.txt").write_text("\n".join(problems) + "\n", encoding="utf-8")
+                target.with_name(target.name + _WHY).write_text("\n".join(problems) + "\n", encoding="utf-8")
+
+    def advice(self, awaited: Sequence[str]) -> str | None:
+        if self._drops():
+            return "Run `loopdesign step` to take in what is in inbox/."
+        if not awaited:
+            return None
+        reasons = self.inbox.glob(f"set-aside/*{_WHY}")
+        latest = max([*reasons, self.inbox / "taken"], key=lambda path: _state(path) or (0, 0))
+        if latest.name.endswith(_WHY):
+            return f"Mend what inbox/set-aside/{latest.name} lists, drop the file in inbox/ and run `loopdesign step`."
+        # A sheet that was moved rather than copied is no longer in the outbox.
+        sheets = [
+            name if (self.setting.folder / name).exists() else f"the rest of {Path(name).name}" for name in awaited
+        ]
+        return f"Fill in {' and '.join(sheets)}, drop it in inbox/ and run `loopdesign step`."
+
+    def _drops(self) -> list[Path]:
+        return [path for path in self.inbox.glob("*") if _is_a_drop(path)]
 
 
 def _is_a_drop(path: Path) -> bool:
@@ -93,7 +120,10 @@ def _open_for_writing() -> set[Path]:
 def _mentions(path: Path, id: str) -> bool:
     if path.suffix == ".csv":
         return id.encode() in path.read_bytes()
-    return bool((pd.read_excel(path, header=None) == id).any(axis=None))
+    try:
+        return bool((pd.read_excel(path, header=None) == id).any(axis=None))
+    except (ValueError, KeyError, BadZipFile):
+        return False
 
 
 def _unused(path: Path) -> Path:

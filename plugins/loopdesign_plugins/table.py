@@ -1,5 +1,9 @@
 """A lab that answers from a finished table, to try a spec on data that already exist."""
 
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
 from loopdesign.lab import (
     FinishedTable,
     Handover,
@@ -16,7 +20,9 @@ from loopdesign.lab import (
 class TableOptions(LabOptions):
     file: str | None = None
     sheet: str | None = None
+    skip_rows: list[PositiveInt] = Field(default_factory=list)
     encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
 
 
 class TableLab(Lab[TableOptions]):

@@ -37,7 +37,7 @@ class Aim:
         stated = torch.tensor(given, dtype=least.dtype)
         self.reference = torch.where(stated.isnan(), least - 0.1 * spans, stated)
         self.weights: Tensor | None = None
-        if spec.weighted:
+        if spec.weighted and len(self.objectives) > 1:
             self.weights = torch.tensor([o.weight for o in self.objectives.values()], dtype=least.dtype)
             self.weights /= self.weights.sum() * spans
             self.reference = (self.reference @ self.weights)[None]

@@ -71,8 +71,8 @@ def exploits(acquisition: Acquisition, tests: Array) -> Array:
 
 
 def best_predicted(aim: Aim) -> dict[str, Any]:
-    """The measured experiment that the models rate highest, which need not have the best reading."""
-    leader = aim.leaders[0]
+    """The measured experiment that the models rate highest, of those within reach if any is."""
+    leader = aim.leaders[aim.reachable[aim.leaders].argmax()]
     results = {name: {"mean": float(mean[leader]), "sd": float(sd[leader])} for name, (mean, sd) in aim.moments.items()}
     return {"id": aim.models.experiments[aim.contenders[leader]].id, "results": results}
 

@@ -30,6 +30,10 @@ def refusal(problems: Sequence[str], ending: str = "") -> InputError:
     return InputError((" " if len(lines) == 1 else "\n").join([*lines, ending]).strip())
 
 
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
 def quoted(names: Iterable[object], most: int = 12) -> str:
     """List names for a message, cut short if there are many."""
     shown = [f'"{name}"' for name in names]
@@ -38,9 +42,13 @@ def quoted(names: Iterable[object], most: int = 12) -> str:
 
 def suggestion(found: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or else lists them."""
-    by_folded = {name.casefold(): name for name in known}
-    close = get_close_matches(found.casefold(), by_folded, n=1)
-    return f'Did you mean "{by_folded[close[0]]}"?' if close else f"Choose from {quoted(by_folded.values())}."
+    names = list(known)
+    by_folded = {name.casefold(): name for name in names}
+    if close := get_close_matches(found.casefold(), by_folded):
+        # Two swapped letters are the likeliest slip, and difflib does not see them as one.
+        best = next((name for name in close if sorted(name) == sorted(found.casefold())), close[0])
+        return f'Did you mean "{by_folded[best]}"?'
+    return f"Choose from {quoted(names, most=20)}." if names else "There are none to choose from."
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

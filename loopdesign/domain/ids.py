@@ -1,6 +1,7 @@
 """Experiment ids such as E0012-KFXB."""
 
 import hashlib
+import re
 
 # No vowels, so that no id spells a word or a month. The count is a prime, as the check needs.
 _LETTERS = "BCDFGHJKLMNPRSTVWXZ"
@@ -17,4 +18,4 @@ def make_id(number: int, salt: str) -> str:
 
 def tidy_id(text: str) -> str:
     """An id as stored, from one as typed."""
-    return text.strip().upper().replace("–", "-")
+    return re.sub("[‐‑‒–—−]", "-", text.strip().upper())

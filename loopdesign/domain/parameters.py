@@ -1,5 +1,6 @@
 """The `[parameters.*]` sections of a spec."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Annotated, Literal, Self
@@ -41,6 +42,11 @@ def _refuse_repeats(key: str, values: Iterable[Hashable]) -> None:
         raise ValueError(f"`{key}` has {quoted(repeated)} more than once. Keep one of each")
 
 
+def _refuse_untidy(key: str, names: Iterable[str]) -> None:
+    if untidy := [name for name in names if not name or name != name.strip()]:
+        raise ValueError(f"`{key}` has {quoted(untidy)}, empty or with outer spaces. Give each a plain name")
+
+
 def _refuse_reversed(key: str, bounds: tuple[float, float]) -> None:
     if bounds[0] > bounds[1]:
         raise ValueError(f"`{key}` is [{bounds[0]:g}, {bounds[1]:g}]. Put the lower end first")
@@ -68,7 +74,7 @@ class Number(_Parameter):
             raise ValueError(f"found both `{given[0]}` and `{given[1]}`. Keep one")
         if self.sweep and self.shared:
             raise ValueError("found both `sweep` and `shared`. Every sample runs the same sweep: drop `shared`")
-        _refuse_repeats("values", self.listed or ())
+        _refuse_repeats("sweep" if self.sweep else "values", self.listed or ())
         if self.step and not self.range:
             raise ValueError("found `step` without `range`. Add range = [low, high], or drop the step")
         if self.range:
@@ -78,6 +84,8 @@ class Number(_Parameter):
                 raise ValueError(f"`range` has {low:g} at both ends. Write fixed = {low:g}")
             if self.step and self.step > (high - low) * (1 + 1e-9):
                 raise ValueError(f"`step` is {self.step:g}, more than the range spans. Use a smaller step")
+            if self.step and self.step < max(abs(low), abs(high)) * 1e-9:
+                raise ValueError(f"`step` is {self.step:g}, too fine to print. Drop it, or use a larger one")
         lowest = min(self.range or self.listed or [1])
         if self.scale == "log" and lowest <= 0:
             raise ValueError(f'scale = "log" needs values above zero, found {lowest:g}. Raise the lower end')
@@ -92,8 +100,7 @@ class Category(_Parameter):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _refuse_repeats("values", self.values or ())
-        if untidy := [value for value in self.values or () if not value or value != value.strip()]:
-            raise ValueError(f"`values` has {quoted(untidy)}, empty or with outer spaces. Give each a plain name")
+        _refuse_untidy("values", self.values or ())
         return self
 
 
@@ -116,6 +123,7 @@ class Molecule(_Parameter):
         given = [*(self.smiles or ()), *([self.names.get(self.blank, self.blank)] if self.blank else ())]
         if bad := [smiles for smiles in given if canonical_smiles(smiles) is None]:
             raise ValueError(f'found {quoted(bad)}, expected SMILES. For names, write values = {{name = "SMILES"}}')
+        _refuse_untidy("values", self.names)
         _refuse_repeats("values", map(canonical_smiles, self.smiles or ()))
         return self
 
@@ -130,6 +138,7 @@ class Group(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        _refuse_repeats("components", self.components)
         most = len(self.components) if self.at_most is None else min(self.at_most, len(self.components))
         if self.at_least > most:
             raise ValueError(f"`at_least` is {self.at_least}, but only {most} may be present. Lower it")
@@ -169,6 +178,8 @@ class Composition(_Parameter):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _refuse_repeats("components", self.components)
+        _refuse_untidy("components", self.components)
+        _refuse_repeats("slots", [heading for slot in self.slots for heading in slot])
         mentioned: dict[str, Iterable[str]] = {
             "required": self.required,
             "bounds": self.bounds,
@@ -184,6 +195,9 @@ class Composition(_Parameter):
             _refuse_reversed(f"bounds.{name}", bounds)
         required = [name for name in self.components if self.is_required(name)]
         most = min(self.max_components or len(self.components), len(self.components))
+        for name in required:
+            if (cap := self.bounds.get(name, (0, math.inf))[1]) == 0 or cap < self.least_amount(name):
+                raise ValueError(f"{name} is required, but `bounds` allows at most {cap:g} of it. Raise that")
         if (fewest := max(len(required), self.min_components)) > most:
             raise ValueError(f"{fewest} components are required, but at most {most} may be present. Allow more")
         if self.totals:
@@ -193,6 +207,8 @@ class Composition(_Parameter):
     def _check_totals(self, totals: tuple[float, float], required: list[str], most: int) -> None:
         _refuse_reversed("total", totals)
         low, high = totals
+        if self.step and self.step < high * 1e-9:
+            raise ValueError(f"`step` is {self.step:g}, too fine to print. Drop it, or use a larger one")
         if self.step and (high / self.step + 1e-9) // 1 < max(low / self.step - 1e-9, 1):
             raise ValueError(f"`total` ({high:g}) cannot be made in steps of {self.step:g}. Change one of them")
         optional = sorted(self.least_amount(name) for name in self.components if name not in required)

@@ -5,9 +5,9 @@ The search uses that distance to walk infeasible rows back inside.
 """
 
 import ast
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
-from loopdesign.domain.errors import InputError, suggestion
+from loopdesign.domain.errors import InputError, sentence, suggestion
 from loopdesign.domain.spec import Constraint
 from loopdesign.domain.spec_file import SPEC_FILE
 
 MAX_RULE_LENGTH = 4000
+_MAX_DEPTH = 50
 _TOLERANCE = 1e-11
 
 Term = Callable[[Array], Any]
@@ -35,7 +36,16 @@ _OF_ONE: dict[str, Any] = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log, "log10
 _OF_MANY: dict[str, Any] = {"min": np.minimum, "max": np.maximum, "sum": np.add, "count": np.add}
 _OPPOSITE: dict[type, type] = {ast.Lt: ast.GtE, ast.Gt: ast.LtE, ast.Eq: ast.NotEq, ast.In: ast.NotIn}
 _OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
-_TYPOGRAPHY = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "×": "*", "^": "**", "\n": " "})
+_SIGNS = {"≤": "<=", "≥": ">=", "≠": "!=", "=": "==", "−": "-", "–": "-", "×": "*", "·": "*", "^": "**"}
+_LOGIC = ("and", "or", "not", "in")
+_TOKEN = re.compile(
+    r"""`(?P<backticked>[^`]*)`
+    |(?P<text>"[^"]*"|'[^']*'|[“„][^“”]*[“”]|‘[^’]*’)
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    |(?P<word>\w+)
+    |(?P<sign>[<>=!]=|\*\*|\S)""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,19 @@ def _joined(join: Any, terms: list[Term]) -> Term:
     return lambda rows: reduce(join, [term(rows) for term in terms])
 
 
+def _chained(first: Term, steps: list[tuple[Any, Term]]) -> Term:
+    def term(rows: Array) -> Any:
+        value = first(rows)
+        for operation, operand in steps:
+            before, value = value, operation(value, operand(rows))
+            if operation in (np.add, np.subtract):
+                # 0.1 + 0.2 - 0.3 is zero for the values as printed.
+                value = np.where(np.abs(value) < _TOLERANCE * np.abs(before), 0.0, value)
+        return value
+
+    return term
+
+
 def _shortfall(test: type, left: Any, right: Any) -> Any:
     gap = right - left if test in (ast.Gt, ast.GtE) else left - right
     # 0.1 + 0.2 <= 0.3 holds for the values as printed.
@@ -89,37 +112,63 @@ class _Compiler:
         self.axes, self.key = axes, key
         self.used: set[str] = set()
         self._text = ""
-        self._backticked: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._depth = 0
 
     def compile(self, text: str, build: Callable[[ast.expr], Term]) -> Term:
         self._text = text
         if len(text) > MAX_RULE_LENGTH:
-            raise self._fault(f"it is longer than {MAX_RULE_LENGTH} characters. Split it")
-        source = re.sub(r"""`([^`]*)`|("[^"]*"|'[^']*')|([^`"']+)""", self._as_python, text)
+            raise self._fault(f"it is longer than {MAX_RULE_LENGTH:,} characters. Split it")
+        source = " ".join(map(self._as_python, _TOKEN.finditer(text)))
         try:
-            return build(ast.parse(source.strip(), mode="eval").body)
-        except InputError:
-            raise
-        except (SyntaxError, ValueError, OverflowError):
+            tree = ast.parse(source, mode="eval").body
+        except SyntaxError:
             raise self._fault(
-                "it cannot be read. Compare with <=, >= or ==, multiply with *, "
+                "it cannot be read. Compare with <=, >= or ==, multiply with *, leave units out, "
                 "and put names that have spaces or signs in `backticks`"
             ) from None
         except (RecursionError, MemoryError):
             raise self._fault("it is nested too deeply. Split it") from None
+        if isinstance(tree, ast.Tuple):
+            raise self._fault("a comma is out of place. Write decimals with a point, and join conditions with `and`")
+        return build(tree)
 
-    def _as_python(self, match: re.Match[str]) -> str:
-        if match[1] is None:
-            return match[2] or match[3].translate(_TYPOGRAPHY)
-        stand_in = f"_name_{len(self._backticked)}_"
-        self._backticked[stand_in] = match[1]
+    def _as_python(self, token: re.Match[str]) -> str:
+        """Names get stand-ins, so that `yield` and `H₂` are names too. Text is taken without escapes, for SMILES."""
+        text = token[token.lastgroup or 0]
+        match token.lastgroup:
+            case "text":
+                return repr(text[1:-1])
+            case "number":
+                return text
+            case "sign":
+                sign = _SIGNS.get(text, text)
+                return sign if re.fullmatch(r"[-+*/<>=!()\[\]{},.]+", sign) else "?"
+            case "word" if text in _LOGIC or (text.lower() in _LOGIC and text.isupper() and not self._knows(text)):
+                return text.lower()
+        stand_in = f"_{len(self._names)}_"
+        self._names[stand_in] = text
         return stand_in
 
+    def _knows(self, name: str) -> bool:
+        return name in self.axes or any(isinstance(a, CompositionAxis) and name in a.index for a in self.axes.values())
+
     def _fault(self, why: str) -> InputError:
-        ending = "" if why.endswith((".", "?")) else "."
-        return InputError(f'{SPEC_FILE}, {self.key}: in "{self._text[:200]}", {why}{ending}')
+        return InputError(sentence(f'{SPEC_FILE}, {self.key}: in "{self._text[:200]}", {why}'))
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise self._fault("it is nested too deeply. Split it")
+        yield
+        self._depth -= 1
 
     def condition(self, node: ast.expr, negated: bool) -> Term:
+        with self._nested():
+            return self._condition(node, negated)
+
+    def _condition(self, node: ast.expr, negated: bool) -> Term:
         match node:
             case ast.BoolOp(op=op, values=parts):
                 terms = [self.condition(part, negated) for part in parts]
@@ -137,7 +186,7 @@ class _Compiler:
     def _comparison(self, test: type, left: ast.expr, right: ast.expr) -> Term:
         if test in (ast.In, ast.NotIn):
             if not isinstance(right, ast.List | ast.Tuple | ast.Set) or not right.elts:
-                raise self._fault('`in` needs a list, as in support in ["MgO", "CaO"]')
+                raise self._fault('`in` needs a list, as in support in ["MgO", "CaO"]. For a component, write x.Mn > 0')
             each, join = (ast.Eq, np.minimum) if test is ast.In else (ast.NotEq, np.add)
             return _joined(join, [self._comparison(each, left, option) for option in right.elts])
         for name, value in ((left, right), (right, left)):
@@ -147,19 +196,30 @@ class _Compiler:
         return lambda rows: _shortfall(test, first(rows), second(rows))
 
     def _choice(self, test: type, axis: ChoiceAxis, value: ast.expr) -> Term:
+        other = self.axes.get(self._names[value.id]) if isinstance(value, ast.Name) else None
+        column, wanted = axis.columns.start, test is ast.Eq
+        if test in (ast.Eq, ast.NotEq) and isinstance(other, ChoiceAxis):
+            self.used.add(other.name)
+            codes = np.array([*map(axis.code, other.levels), None], float)
+            theirs = other.columns.start
+            return lambda rows: (
+                ((rows[:, column] == codes[np.nan_to_num(rows[:, theirs], nan=-1).astype(int)]) != wanted) * 1.0
+            )
         if test not in (ast.Eq, ast.NotEq) or not isinstance(value, ast.Constant):
             raise self._fault(f"{axis.name} can only be compared with a value in quotes, by ==, != or in")
-        code = axis.code(str(value.value))
-        if code is None:
-            hint = suggestion(str(value.value), axis.levels)
+        if (code := axis.code(str(value.value))) is None:
+            hint = suggestion(str(value.value), getattr(axis.spec, "names", None) or axis.levels)
             raise self._fault(f'{axis.name} has no value "{value.value!s}". {hint}')
-        breaks = operator.ne if test is ast.Eq else operator.eq
-        return lambda rows: breaks(rows[:, axis.columns.start], code) * 1.0
+        return lambda rows: ((rows[:, column] == code) != wanted) * 1.0
 
     def quantity(self, node: ast.expr) -> Term:
+        with self._nested():
+            return self._quantity(node)
+
+    def _quantity(self, node: ast.expr) -> Term:
         match node:
             case ast.Constant(value=int() | float() as number):
-                constant = np.float64(number)
+                constant = np.float64(str(number))
                 return lambda rows: constant
             case ast.Name() | ast.Attribute():
                 column = self._column(node)
@@ -167,18 +227,31 @@ class _Compiler:
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 inner, factor = self.quantity(operand), -1 if isinstance(sign, ast.USub) else 1
                 return lambda rows: factor * inner(rows)
-            case ast.BinOp(op=op, left=left, right=right) if type(op) in _ARITHMETIC:
-                return _joined(_ARITHMETIC[type(op)], [self.quantity(left), self.quantity(right)])
-            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in _OF_ONE:
-                inner = self.quantity(argument)
-                return lambda rows: _OF_ONE[name](inner(rows))
-            case ast.Call(func=ast.Name(id=name), args=[_, *_] as arguments, keywords=[]) if name in _OF_MANY:
-                return _joined(_OF_MANY[name], [self._gathered(name, argument) for argument in arguments])
+            case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
+                # A long sum leans left, and is walked in a loop so that its length costs no depth.
+                steps = []
+                while isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
+                    steps.append((_ARITHMETIC[type(node.op)], self.quantity(node.right)))
+                    node = node.left
+                return _chained(self.quantity(node), steps[::-1])
+            case ast.Call(func=ast.Name(id=stand_in), args=[_, *_] as arguments, keywords=[]):
+                return self._call(self._names[stand_in], arguments)
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
                 short = self.condition(node, negated=False)
                 return lambda rows: (short(rows) == 0) * 1.0
-        functions = ", ".join([*_OF_ONE, *_OF_MANY])
-        raise self._fault(f"{ast.unparse(node)[:60]} is not allowed. Use numbers, parameters, + - * / ^, {functions}")
+            case ast.Constant(value=str() as text):
+                raise self._fault(f'"{text}" is text, not a number. Put a parameter\'s name in `backticks`, not quotes')
+        raise self._fault("a part of it is not allowed. Use numbers, parameters, functions and + - * / ^")
+
+    def _call(self, function: str, arguments: list[ast.expr]) -> Term:
+        if function in _OF_MANY:
+            return _joined(_OF_MANY[function], [self._gathered(function, argument) for argument in arguments])
+        if function not in _OF_ONE:
+            raise self._fault(f'"{function}" is not a function. {suggestion(function, [*_OF_ONE, *_OF_MANY])}')
+        if len(arguments) > 1:
+            raise self._fault(f"{function} takes one value")
+        inner = self.quantity(arguments[0])
+        return lambda rows: _OF_ONE[function](inner(rows))
 
     def _gathered(self, function: str, node: ast.expr) -> Term:
         """An argument of min, max, sum or count. A composition's name stands for all of its amounts."""
@@ -193,7 +266,7 @@ class _Compiler:
         return lambda rows: counted(inner(rows))
 
     def _axis(self, node: ast.Name) -> Axis:
-        name = self._backticked.get(node.id, node.id)
+        name = self._names[node.id]
         if name not in self.axes:
             owners = [a.name for a in self.axes.values() if isinstance(a, CompositionAxis) and name in a.index]
             hint = f"Write {owners[0]}.{name}." if owners else suggestion(name, self.axes)
@@ -210,7 +283,7 @@ class _Compiler:
                 example = f'{axis.name} == "{axis.levels[0]}"' if isinstance(axis, ChoiceAxis) else f"sum({axis.name})"
                 raise self._fault(f"{axis.name} is not a number. Write, for instance, {example}")
             case ast.Attribute(value=ast.Name() as owner, attr=component):
-                axis, component = self._axis(owner), self._backticked.get(component, component)
+                axis, component = self._axis(owner), self._names[component]
                 if isinstance(axis, CompositionAxis):
                     if component not in axis.spec.components:
                         hint = suggestion(component, axis.spec.components)

@@ -1,10 +1,11 @@
 """What campaign.toml may hold. docs/spec.md describes each key."""
 
 import math
+import re
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from loopdesign.domain.errors import suggestion
 from loopdesign.domain.molecules import canonical_smiles
@@ -62,9 +63,9 @@ class Outcome(Measured):
 
 
 class Constraint(Section):
-    rule: str | None = None
-    forbid: str | None = None
-    when: str | None = Field(default=None, alias="if")
+    rule: str | None = Field(default=None, min_length=1)
+    forbid: str | None = Field(default=None, min_length=1)
+    when: str | None = Field(default=None, min_length=1, alias="if")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -89,14 +90,14 @@ class Design(Section):
     first: Literal["maximin", "sobol", "latin-hypercube", "factorial", "d-optimal"] = "maximin"
     levels: int = Field(default=2, ge=2, le=100)
     replicates: PositiveInt = 1
-    reference: dict[str, float | str | dict[str, float]] | None = None
+    reference: dict[str, float | str | dict[str, NonNegativeFloat]] | None = None
     randomise: bool = True
     positions: list[str] | Literal[6, 12, 24, 48, 96, 384, 1536] | None = None
 
 
 class Cost(Section):
-    rule: str | None = None
-    column: str | None = None
+    rule: str | None = Field(default=None, min_length=1)
+    column: str | None = Field(default=None, min_length=1)
     unit: str | None = None
     budget: PositiveFloat | None = None
     aware: bool = True
@@ -120,11 +121,18 @@ class TableFile(Section):
 
     file: str
     url: str | None = None
-    sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+    sha256: str | None = None
     sheet: str | None = None
     skip_rows: list[PositiveInt] = Field(default_factory=list)
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+
+    @field_validator("sha256")
+    @classmethod
+    def _check_checksum(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch("[0-9a-fA-F]{64}", given):
+            raise ValueError(f'found "{given}", expected the 64 hexadecimal digits of a SHA-256')
+        return given and given.lower()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -142,6 +150,7 @@ class Weighing(Section):
     sample_mass: PositiveFloat
     parameter: str | None = None
     support: str | None = None
+    encoding: str | None = None
 
 
 class Model(Section):
@@ -214,6 +223,8 @@ class Spec(Section):
             parameter = self.parameters[name]
             if isinstance(parameter, Molecule):
                 value = parameter.names.get(str(value), value)
+            if isinstance(value, dict):
+                value = {component: amount for component, amount in value.items() if amount}
             values[name] = show_value(value) if isinstance(parameter, Category) else value
         return values
 
@@ -248,7 +259,8 @@ class Spec(Section):
                 key = f"{section}.{name}"
                 if name in RESERVED_NAMES or not name or name != name.strip():
                     raise ValueError(f'{key}: "{name}" cannot be a name here. Rename it')
-                for heading in {name, entry.column or name}:
+                slots = [heading for slot in getattr(entry, "slots", ()) for heading in slot]
+                for heading in filter(None, [name, entry.column, entry.formerly, *slots]):
                     if owners.setdefault(heading, key) != key:
                         raise ValueError(f'{key}: "{heading}" already names {owners[heading]}. Rename one')
 

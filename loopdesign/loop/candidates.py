@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loopdesign.domain.axes import Array, Cells
+from loopdesign.domain.axes import Array, Cells, Mask
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.views import is_own_heading
@@ -27,23 +27,27 @@ class Candidates:
                 self.columns[name] = np.full(len(table), min(spec.sweeps[name]))
             elif name not in self.columns:
                 self.columns[name] = [spec.blanks.get(name, getattr(parameter, "fixed", None))] * len(table)
-            elif not table.grid.problems:
+            else:
                 self._check_values(name)
         self.costs: Array | None = None
         if spec.cost and spec.cost.column:
             self.costs = table.numbers(spec.cost.column)
+            column = table.grid.headings.index(spec.cost.column)
+            self._complain(~(self.costs >= 0), column, "expected a cost of zero or more.")
         table.refuse_faults("No candidates were read.")
         table.keep_only_others()
 
     def _check_values(self, name: str) -> None:
         cells, parameter = self.columns[name], self._spec.parameters[name]
         blank = np.isnan(cells) if isinstance(cells, np.ndarray) else np.array([cell is None for cell in cells])
-        faults = {f"found nothing for {name}. Fill it in, or say with `blank` in the spec what that means.": blank}
+        column = self._table.layout.named.get(name)
+        self._complain(blank, column, f"found nothing for {name}. Fill it in, or set `blank` in the spec.")
         if getattr(parameter, "scale", None) == "log":
-            faults[f'{name} must be above zero for scale = "log".'] = np.asarray(cells, float) <= 0
-        for why, rows in faults.items():
-            for row in np.flatnonzero(rows)[:100]:
-                self._table.grid.complain(int(row), self._table.layout.named.get(name), why)
+            self._complain(np.asarray(cells, float) <= 0, column, f'{name} must be above zero for scale = "log".')
+
+    def _complain(self, rows: Mask, column: int | None, why: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            self._table.grid.complain(row, column, why)
 
     def _file_state(self) -> tuple[int, int] | None:
         return ((stat := self._path.stat()).st_mtime_ns, stat.st_size) if self._path.exists() else None

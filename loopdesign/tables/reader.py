@@ -1,10 +1,7 @@
 """The one table reader: history, candidates, results and tables to predict all come through here."""
 
-import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +9,20 @@ import numpy as np
 import pandas as pd
 
 from loopdesign.domain.axes import Array, Cells
-from loopdesign.domain.errors import InputError, quoted, refusal, suggestion
+from loopdesign.domain.errors import InputError, quoted, suggestion
 from loopdesign.domain.ids import tidy_id
 from loopdesign.domain.parameters import Composition, Number
-from loopdesign.domain.records import Reading, Status, Value, Values
+from loopdesign.domain.records import Reading, Status, Values
 from loopdesign.domain.spec import Spec, TableFile
-from loopdesign.tables.cells import NumberReader, text_of, untouched
+from loopdesign.tables.cells import untouched
 from loopdesign.tables.choices import read_choices
 from loopdesign.tables.compositions import claim_unlisted_elements, read_composition
-from loopdesign.tables.grid import Grid, grid_from_frame, read_grid
+from loopdesign.tables.files import read_grid
+from loopdesign.tables.grid import Grid, grid_from_frame, text_of
 from loopdesign.tables.layout import Layout, find_layout, header_score
+from loopdesign.tables.numbers import NumberReader, read_column
+from loopdesign.tables.trimmings import complain_of_summaries, drop_units_row
+from loopdesign.tables.units import unit_of
 
 TableLike = pd.DataFrame | Path | str
 NOTHING_TAKEN = "Nothing was taken in."
@@ -48,16 +49,20 @@ class Row:
 
 def open_table(spec: Spec, source: TableLike, options: TableFile | None = None) -> "Table":
     if isinstance(source, pd.DataFrame):
-        return Table(spec, grid_from_frame(source, options.file if options else "the table"))
+        grid = grid_from_frame(source, options.file if options else "the table")
+        grid.decimal = options.decimal if options else None
+        return Table(spec, grid)
     if not isinstance(source, Path | str):
         raise InputError(f"Found a {type(source).__name__}, expected a pandas DataFrame or a file's path.")
-    return Table(spec, read_grid(Path(source), options or TableFile(file=str(source)), partial(header_score, spec)))
+    return Table(spec, read_grid(Path(source), options or TableFile(file=str(source)), header_score(spec)))
 
 
 class Table:
     def __init__(self, spec: Spec, grid: Grid) -> None:
         self.spec, self.grid, self.name = spec, grid, grid.name
         self.layout: Layout = find_layout(spec, grid.headings, grid.name)
+        drop_units_row(spec, grid, self.layout)
+        complain_of_summaries(spec, grid)
 
     def __len__(self) -> int:
         return len(self.grid)
@@ -74,8 +79,9 @@ class Table:
             return
         entries = {**self.spec.parameters, **self.spec.results}
         wanted = quoted(entries[name].column or name for name in missing)
+        place = f'{self.name}, sheet "{self.grid.sheet}"' if self.grid.sheet else self.name
         raise InputError(
-            f"{self.name}: found no column {wanted}. Its headings are {quoted(filter(None, self.grid.headings), 40)}. "
+            f"{place}: found no column {wanted}. Its headings are {quoted(filter(None, self.grid.headings), 40)}. "
             "Rename a heading, or name it with `column` in the spec."
         )
 
@@ -94,12 +100,7 @@ class Table:
         self.require([name for name in self.spec.parameters if name not in given])
 
     def refuse_faults(self, ending: str = NOTHING_TAKEN) -> None:
-        if not self.grid.problems:
-            return
-        if self.grid.in_spec and len(self.grid.faulty_rows) <= 50:
-            ending += f" Mend the file, or leave those rows out with skip_rows = {sorted(self.grid.faulty_rows)}."
-        in_row_order = sorted(self.grid.problems, key=lambda text: int(re.findall(r", row (\d+)", text)[0]))
-        raise refusal(in_row_order, ending)
+        self.grid.refuse_faults(ending)
 
     def ids(self) -> list[str | None]:
         return [tidy_id(text) or None for text in self._texts("id")]
@@ -128,14 +129,16 @@ class Table:
     def rows(self, planned: Mapping[str, Values] | None = None) -> list[Row]:
         """Every row, or a refusal that lists all that is wrong. `planned` has the recipes by id."""
         ids = self.ids()
-        if not any(ids):
+        # Beside an id, such a column may be one that travelled with a candidate.
+        if not any(ids) or not (all(ids) or self.spec.candidates):
             claim_unlisted_elements(self.spec, self.grid, self.layout)
         numbers = self._number_reader()
         parameters = self._parameters(numbers, [(planned or {}).get(id or "") for id in ids])
         values = {name: _plain(cells) for name, cells in parameters.items()}
         readings = {name: self._readings(name, numbers) for name in self.spec.results if name in self.layout.named}
-        statuses, notes = self._statuses(ids), self._texts("notes")
+        statuses, notes = self._remarks(ids)
         self.refuse_faults()
+        others = {heading: read_column(self.grid, column, untouched) for heading, column in self.layout.others.items()}
         return [
             Row(
                 number=number,
@@ -144,7 +147,7 @@ class Table:
                 readings={name: reading for name, cells in readings.items() if (reading := cells[row])},
                 status=statuses[row],
                 note=notes[row],
-                others={heading: cell for heading, cell in self.others(row).items() if cell is not None},
+                others={heading: cells[row] for heading, cells in others.items() if cells[row] is not None},
             )
             for row, number in enumerate(self.grid.row_numbers)
         ]
@@ -154,12 +157,7 @@ class Table:
         return [""] * len(self) if column is None else [text_of(cell) for cell in self.grid.columns[column]]
 
     def _number_reader(self) -> NumberReader:
-        layout = self.layout
-        numeric = [*(n for n, p in self.spec.parameters.items() if isinstance(p, Number)), *self.spec.results]
-        columns = [layout.named[name] for name in numeric if name in layout.named]
-        columns += [column for claimed in layout.components.values() for column in claimed.values()]
-        columns += [amount for slots in layout.slots.values() for _, amount in slots]
-        return NumberReader(self.grid, [*columns, *layout.errors.values()])
+        return NumberReader(self.grid, self.layout.numeric(self.spec))
 
     def _parameters(self, numbers: NumberReader, planned: Sequence[Values | None]) -> dict[str, Cells]:
         columns: dict[str, Cells] = {}
@@ -167,13 +165,13 @@ class Table:
             if not self.layout.has(name):
                 continue
             if isinstance(parameter, Composition):
-                plans = [plan.get(name, {}) if plan else None for plan in planned]
+                plans = [(plan.get(name) or {}) if plan else None for plan in planned]
                 columns[name] = read_composition(name, parameter, self.layout, numbers, plans)
                 continue
             column = self.layout.named[name]
             cells: Cells
             if isinstance(parameter, Number):
-                cells = numbers.numbers(column, parameter.unit)
+                cells = numbers.numbers(column, unit_of(parameter))
             else:
                 cells = read_choices(parameter, self.grid, column)
             if (blank := self.spec.blanks.get(name)) is not None:
@@ -189,16 +187,19 @@ class Table:
         errors = _plain(np.abs(numbers.numbers(self.layout.errors[name], self.spec.results[name].unit)))
         return [r._replace(error=error) if r and error else r for r, error in zip(readings, errors, strict=True)]
 
-    def _statuses(self, ids: Sequence[str | None]) -> list[Status | None]:
-        texts = self._texts("status")
+    def _remarks(self, ids: Sequence[str | None]) -> tuple[list[Status | None], list[str]]:
+        """Each row's status and note. A history's own word for a status is kept in the note."""
+        texts, notes = self._texts("status"), self._texts("notes")
         statuses = [_STATUS_WORDS.get(text.casefold()) for text in texts]
         for row, text in enumerate(texts):
-            if text and ids[row] and not statuses[row]:
+            if text and not statuses[row] and ids[row]:
                 expected = '"failed" (the recipe cannot be made), "equipment" (run it again), "cancelled" or nothing'
                 self.grid.complain(row, self.layout.named["status"], f'found "{text}", expected {expected}.')
-        return statuses
+            elif text and not statuses[row]:
+                notes[row] = "; ".join(filter(None, [f"status: {text}", notes[row]]))
+        return statuses, notes
 
 
 def _plain(cells: Cells) -> list[Any]:
-    values: list[Value] = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
-    return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
+    """Python's own values, with None for NaN."""
+    return np.where(np.isnan(cells), np.array(None), cells).tolist() if isinstance(cells, np.ndarray) else list(cells)

@@ -1,5 +1,6 @@
 """Finding the tables that a spec names, on disk or at a public address."""
 
+import glob
 import hashlib
 import logging
 import os
@@ -13,16 +14,19 @@ log = logging.getLogger(__name__)
 
 
 def digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def locate(folder: Path, source: TableFile) -> Path:
     """The file beside the spec; for a public one also a copy under LOOPDESIGN_DATA, or else a download."""
-    path = folder / Path(source.file).expanduser()
+    path = folder / os.path.expanduser(source.file)  # noqa: PTH111  Path's own raises for a name such as ~old.csv.
     if source.url and not path.is_file():
-        copies = sorted(Path(data).rglob(path.name)) if (data := os.environ.get("LOOPDESIGN_DATA")) else []
-        path = copies[0] if copies else _download(source, path.name)
+        copies = sorted(Path(data).rglob(glob.escape(path.name))) if (data := os.environ.get("LOOPDESIGN_DATA")) else []
+        path = max(copies, key=lambda copy: digest(copy) == source.sha256) if copies else _download(source, path.name)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Paths in campaign.toml start from its own folder.")
     if source.sha256 and digest(path) != source.sha256:
@@ -32,7 +36,7 @@ def locate(folder: Path, source: TableFile) -> Path:
 
 def open_source(spec: Spec, folder: Path, source: TableFile) -> Table:
     table = open_table(spec, locate(folder, source), source)
-    table.grid.in_spec = True
+    table.grid.skip_rows = source.skip_rows
     table.disown("id")
     return table
 

@@ -13,8 +13,7 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.parameters import Composition, Molecule, Number
 from loopdesign.domain.records import Value, Values, show_value
 from loopdesign.domain.spec import Spec
-from loopdesign.tables.cells import FORMULA_STARTS
-from loopdesign.tables.grid import is_blank
+from loopdesign.tables.grid import FORMULA_STARTS, is_blank
 from loopdesign.tables.layout import component_headings
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -84,7 +83,7 @@ def _text_cell(cell: Any) -> Any:
     if is_blank(cell):
         return ""
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return repr(float(cell) + 0.0).removesuffix(".0")
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
 
 
@@ -101,7 +100,9 @@ def _workbook(rows: Iterable[Sequence[Any]]) -> bytes:
     def cell_for(value: Any) -> Any:
         if not isinstance(value, str):
             return None if is_blank(value) else value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        # The reader drops one apostrophe before a formula's sign.
+        text = _text_cell(value) if value.startswith("'") else value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", text))
         cell.data_type = "s"
         return cell if value else None
 

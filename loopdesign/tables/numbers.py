@@ -1,0 +1,90 @@
+"""Whole columns as numbers, each in the notation that it or its neighbours show."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from loopdesign.domain.axes import Array, Cells
+from loopdesign.domain.records import Reading
+from loopdesign.tables.cells import CellError, Notation
+from loopdesign.tables.grid import Grid
+
+T = TypeVar("T")
+_NOT_PLAIN = re.compile(r"[^0-9eE.,+\n -]")
+# A mark shows itself to be decimal unless it could group thousands: 12,5 and 0,125 do, 1,234 does not.
+_DECIMAL = r"{0}(?<=\d{0})(?:\d\d?(?![\d.,])|\d{{4}}|\d{{3}}[eE])|{0}(?:(?<=\b0{0})|(?<=\d{{4}}{0}))\d"
+_SHOWS_DECIMAL = {mark: re.compile(_DECIMAL.format(re.escape(mark))) for mark in ".,"}
+
+
+def read_column(grid: Grid, column: int, read: Callable[[Any], T]) -> list[T | None]:
+    """Each cell through `read`, which sees a text only once. A cell that it refuses is complained of, and None."""
+    known: dict[str, T] = {}
+    values: list[T | None] = []
+    for row, cell in enumerate(grid.columns[column]):
+        try:
+            if type(cell) is not str:
+                values.append(read(cell))
+            else:
+                values.append(known[cell] if cell in known else known.setdefault(cell, read(cell)))
+        except CellError as error:
+            grid.complain(row, column, str(error))
+            values.append(None)
+    return values
+
+
+class NumberReader:
+    def __init__(self, grid: Grid, columns: Iterable[int]) -> None:
+        self.grid = grid
+        self._texts = {column: _text_in(grid.columns[column]) for column in columns}
+        self._marks = {
+            column: {mark for mark, shows in _SHOWS_DECIMAL.items() if shows.search(text)}
+            for column, text in self._texts.items()
+        }
+
+    def numbers(self, column: int, unit: str | None = None) -> Array:
+        if (whole := self._at_once(column)) is not None:
+            return whole
+        return np.array(read_column(self.grid, column, self._notation(column, unit).number), float)
+
+    def readings(self, column: int, unit: str | None) -> list[Reading | None]:
+        if (whole := self._at_once(column)) is not None:
+            return [None if math.isnan(value) else Reading(value) for value in whole.tolist()]
+        return read_column(self.grid, column, self._notation(column, unit).reading)
+
+    def _notation(self, column: int, unit: str | None = None) -> Notation:
+        if self.grid.decimal:
+            return Notation(self.grid.decimal, True, unit)
+        marks = self._marks[column] or set().union(*self._marks.values())
+        if marks == {","}:
+            # In a comma-separated file, a stray 12,5 is too little to read another column's 1,234 by.
+            return Notation("," if self._marks[column] or self.grid.delimiter != "," else None, unit=unit)
+        # Semicolons come from places that write 1.234 for a thousand and more.
+        return Notation("." if marks or self.grid.delimiter != ";" else None, unit=unit)
+
+    def _at_once(self, column: int) -> Array | None:
+        """The fast path, for a column of bare numbers and blanks."""
+        cells, text = self.grid.columns[column], self._texts[column]
+        kinds = {float} if _is_numeric(cells) else set(map(type, cells)) - {type(None)}
+        if kinds == {str}:
+            decimal = self._notation(column).decimal
+            if _NOT_PLAIN.search(text) or any(mark in text for mark in ".," if mark != decimal):
+                return None
+            cells = [(cell.replace(",", ".") if decimal == "," else cell) if cell else "nan" for cell in cells]
+        elif not kinds <= {int, float}:
+            return None
+        try:
+            numbers = np.array(cells, dtype=float)
+        except ValueError:
+            return None
+        return None if np.isinf(numbers).any() else numbers
+
+
+def _is_numeric(cells: Cells) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu"
+
+
+def _text_in(cells: Cells) -> str:
+    return "" if _is_numeric(cells) else "\n".join([cell for cell in cells if type(cell) is str])

@@ -75,7 +75,7 @@ def step(folder: Folder) -> None:
     with _campaign(folder) as campaign:
         turn = campaign.step()
         terminal.show_turn(campaign.spec, turn, folder)
-        terminal.show_outcome(turn, campaign.status())
+        terminal.show_outcome(turn, campaign.status(), folder)
 
 
 @app.command()

@@ -158,13 +158,15 @@ def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
     say(f"Report: {folder / 'reports' / f'batch-{turn.batch:03d}.html'}")
 
 
-def show_outcome(turn: "Turn", status: Mapping[str, Any]) -> None:
+def show_outcome(turn: "Turn", status: Mapping[str, Any], folder: Path) -> None:
     """The end of `step`. Input that needs the user's attention makes the exit status 2."""
     if turn.blocked and not turn.pending:
         raise InputError(f"Nothing could be proposed: {turn.blocked}. Loosen it in campaign.toml.")
     if not turn.batch:
         full = f"the lab has {counted(turn.pending, 'experiment')} pending"
         say(f"Nothing was proposed: {turn.ended or turn.blocked or full}.")
+        if turn.ended:
+            say(f"Report: {folder / 'reports' / 'summary.html'}")
     elif status["simulation"]:
         say(status["simulation"])
     say(f"Next: {status['next']}")

@@ -1,9 +1,9 @@
 """The one loop. A turn collects results, proposes for the free slots and hands over."""
 
 import logging
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from time import sleep
 
 from loopdesign.domain.errors import counted
 from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
@@ -79,7 +79,7 @@ def run_turns(workspace: Workspace, rounds: int | None, wait: bool) -> Iterator[
         if not coming or (lab.attended and not wait):
             return
         log.info("Waiting for %s", counted(len(coming), "result"))
-        time.sleep(_POLL_SECONDS)
+        sleep(_POLL_SECONDS)
 
 
 def awaited_from_lab(workspace: Workspace) -> list[Experiment]:

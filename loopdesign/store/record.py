@@ -51,14 +51,14 @@ class Draft:
 class Record:
     """Everything stored, up to the entry `until` if given. `refresh` reads only what is new.
 
-    `renames` maps the earlier names of parameters and results to today's; unless given, it follows the stored
-    spec versions. `marks` are what entries left to say what has been read. `ended` or `blocked` is why the
+    `renames` maps the earlier names of parameters and results to today's: those stored with the spec versions,
+    and any given. `marks` are what entries left to say what has been read. `ended` or `blocked` is why the
     planner last proposed nothing, if nothing has happened since.
     """
 
     def __init__(self, database: Database, renames: Mapping[str, str] | None = None, until: int | None = None):
         self.database, self._until = database, until
-        self.renames, self._follows_renames = dict(renames or {}), renames is None
+        self._given_renames = dict(renames or {})
         self._lock = threading.RLock()
         self._forget()
 
@@ -67,6 +67,7 @@ class Record:
         self.by_id: dict[str, Experiment] = {}
         self.batches: list[Batch] = []
         self.spec_texts: list[str] = []
+        self.renames = self._given_renames
         self.marks: dict[str, str] = {}
         self.ended: str | None = None
         self.blocked: str | None = None
@@ -127,7 +128,7 @@ class Record:
         if not (new := {entry.seq: entry for entry in entries if entry.seq >= first}):
             return
         try:
-            self.renames = self._renames_after(entries, anew=not self.last_entry)
+            self.renames = self._renames_after(entries)
             self.spec_texts += [row.text for row in read(first, "spec_version", "text")]
             for number, seq, account in read(first, "batch", "number", "entry", "account"):
                 self.batches.append(Batch(number, seq, new[seq].at, new[seq].who, self._renamed(account)))
@@ -147,11 +148,9 @@ class Record:
             self._forget()
             raise
 
-    def _renames_after(self, entries: Sequence[Row[Any]], anew: bool = False) -> dict[str, str]:
-        if not self._follows_renames:
-            return self.renames
+    def _renames_after(self, entries: Sequence[Row[Any]]) -> dict[str, str]:
         stored = (entry.detail["renames"] for entry in reversed(entries) if "renames" in entry.detail)
-        return next(stored, {} if anew else self.renames)
+        return next(stored, self.renames) | self._given_renames
 
     def _renamed(self, stored: dict[str, Any]) -> dict[str, Any]:
         if not self.renames:

@@ -38,7 +38,7 @@ def relaxed_cell(counts: Mapping[str, int]) -> Cell:
     atoms.symbols = np.random.default_rng(zlib.crc32("".join(symbols).encode())).permutation(symbols).tolist()
     atoms.calc = EMT()
     cell, volumes, energies = atoms.cell.array.copy(), [], []
-    for stretch in np.linspace(0.96, 1.03, 7):
+    for stretch in np.linspace(0.975, 1.02, 6):
         atoms.set_cell(cell * stretch, scale_atoms=True)
         volumes.append(atoms.get_volume())
         energies.append(atoms.get_potential_energy())

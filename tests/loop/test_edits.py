@@ -67,8 +67,11 @@ def test_renames_hold_through_a_chain_and_after_formerly_is_deleted(campaign):
         assert each.export()["w"].tolist() == [*RESULTS, 5]
         assert each.export()["metal"].tolist() == loadings
         assert list(each.status()["best_predicted"]["predicted"]) == ["w"]
+    campaign.propose(1)
+    campaign.cancel(campaign.export()["id"].iloc[-1], reason="only its report is wanted")
+    assert campaign.status()["best"][0]["id"] in campaign.report().read_text(encoding="utf-8")
     edit(campaign, "objectives.w]", 'objectives.y]\nformerly = "w"')
-    assert campaign.export()["y"].tolist() == [*RESULTS, 5]
+    assert campaign.export()["y"].dropna().tolist() == [*RESULTS, 5]
 
 
 @pytest.mark.parametrize(

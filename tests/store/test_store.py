@@ -158,7 +158,6 @@ WRITER = """
 import sys, pandas as pd
 from loopdesign import Campaign
 folder, me = sys.argv[1], int(sys.argv[2])
-Campaign.start
 print(flush=True), input()
 campaign = Campaign.start(folder)
 for n in range(15):

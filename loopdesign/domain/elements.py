@@ -1,6 +1,28 @@
 """Element symbols and atomic weights, without the cost of opening mendeleev's database."""
 
 from functools import cache
+from typing import Literal, get_args
+
+Property = Literal[
+    "atomic_number",
+    "atomic_radius",
+    "atomic_weight",
+    "boiling_point",
+    "covalent_radius",
+    "density",
+    "electron_affinity",
+    "electronegativity",
+    "evaporation_enthalpy",
+    "fusion_enthalpy",
+    "group",
+    "ionisation_energy",
+    "melting_point",
+    "period",
+    "pettifor_number",
+    "polarisability",
+    "thermal_conductivity",
+]
+PROPERTIES: tuple[str, ...] = get_args(Property)
 
 
 @cache

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from loopdesign.domain.elements import Property, is_element
 from loopdesign.domain.errors import quoted, suggestion
 from loopdesign.domain.molecules import canonical_smiles
 
@@ -94,6 +95,7 @@ class Number(_Parameter):
 
 class Category(_Parameter):
     type: Literal["category"]
+    descriptors: str | None = None
     values: list[str] | None = Field(default=None, min_length=1)
     blank: str | None = None
 
@@ -157,6 +159,11 @@ class Composition(_Parameter):
     bounds: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(default_factory=dict)
     groups: list[Group] = Field(default_factory=list)
     slots: list[tuple[str, str]] = Field(default_factory=list)
+    features: list[Literal["fractions", "similarity", "statistics", "swed", "swed-3", "swed-8"]] | None = Field(
+        default=None, min_length=1
+    )
+    properties: list[Property] | None = Field(default=None, min_length=1)
+    descriptors: str | None = None
 
     @property
     def totals(self) -> tuple[float, float] | None:
@@ -180,6 +187,7 @@ class Composition(_Parameter):
         _refuse_repeats("components", self.components)
         _refuse_untidy("components", self.components)
         _refuse_repeats("slots", [heading for slot in self.slots for heading in slot])
+        self._check_features()
         mentioned: dict[str, Iterable[str]] = {
             "required": self.required,
             "bounds": self.bounds,
@@ -203,6 +211,17 @@ class Composition(_Parameter):
         if self.totals:
             self._check_totals(self.totals, required, most)
         return self
+
+    def _check_features(self) -> None:
+        if self.properties and self.descriptors:
+            raise ValueError("found both `properties` and `descriptors`. Keep one")
+        for kind in self.features or ["similarity"] * bool(self.properties):
+            of_elements = kind in ("swed-3", "swed-8") or (kind != "fractions" and not self.descriptors)
+            if of_elements and (others := [name for name in self.components if not is_element(name)]):
+                raise ValueError(
+                    f'"{kind}" needs element properties, and {quoted(others)} is no element. '
+                    'Give a `descriptors` table and use "swed", "similarity" or "statistics"'
+                )
 
     def _check_totals(self, totals: tuple[float, float], required: list[str], most: int) -> None:
         _refuse_reversed("total", totals)

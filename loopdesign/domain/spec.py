@@ -154,7 +154,7 @@ class Weighing(Section):
 
 
 class Model(Section):
-    surrogate: Literal["auto", "gp"] = "auto"
+    surrogate: Literal["auto", "gp", "forest", "random-forest", "boosted", "blend"] = "auto"
     drift: str | None = None
 
 

@@ -3,33 +3,36 @@
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
 import pandas as pd
 
-from loopdesign.domain.axes import Array
+from loopdesign.domain.elements import PROPERTIES
 
-_PROPERTIES = [
-    "en_pauling",
-    "covalent_radius_cordero",
-    "density",
-    "evaporation_heat",
-    "dipole_polarizability",
-    "pettifor_number",
-    "period",
-    "group_id",
-]
+_COLUMNS = {
+    "electronegativity": "en_pauling",
+    "covalent_radius": "covalent_radius_cordero",
+    "fusion_enthalpy": "fusion_heat",
+    "evaporation_enthalpy": "evaporation_heat",
+    "polarisability": "dipole_polarizability",
+    "group": "group_id",
+    "ionisation_energy": "ionization_energy",
+}
 
 
 @cache
-def _standard_scores() -> pd.DataFrame:
+def _all_elements() -> pd.DataFrame:
     from mendeleev.fetch import fetch_table
 
-    table: pd.DataFrame = fetch_table("elements").set_index("symbol").iloc[:103][_PROPERTIES].astype(float)
+    phases = fetch_table("phasetransitions").groupby("atomic_number")[["melting_point", "boiling_point"]].max()
+    first_ionisation = fetch_table("ionizationenergies").query("ion_charge == 0").set_index("atomic_number")
+    table = fetch_table("elements").set_index("atomic_number", drop=False).loc[:103]
+    table = table.join(phases).join(first_ionisation["ionization_energy"]).set_index("symbol")
     table["group_id"] = table["group_id"].fillna(3)  # The f block has no group number.
-    table = table.fillna(table.median())
-    return (table - table.mean()) / table.std()
+    chosen: pd.DataFrame = pd.DataFrame({name: table[_COLUMNS.get(name, name)] for name in PROPERTIES}).astype(float)
+    # Pettifor's scale puts similar elements side by side, so a gap is filled from its neighbours there.
+    return chosen.sort_values("pettifor_number").interpolate(limit_direction="both")
 
 
-def element_properties(symbols: Sequence[str]) -> Array:
-    """(components, properties) in standard deviations over the periodic table; zeros for a non-element."""
-    return _standard_scores().reindex(list(symbols)).fillna(0.0).to_numpy(np.float64, copy=True)
+def element_properties(symbols: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
+    """(components, properties), each over its deviation in the periodic table. NaN for a non-element."""
+    table = _all_elements()[list(names)]
+    return (table / table.std()).reindex(list(symbols))

@@ -4,46 +4,65 @@ A *radial* block enters the kernel through distances, under one length scale. An
 through dot products, under one variance, and gives a parameter an effect of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
+import pandas as pd
 
 from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
 from loopdesign.domain.elements import is_element
 from loopdesign.domain.parameters import Molecule
 from loopdesign.domain.space import Space
-from loopdesign.encoding.elements import element_properties
+from loopdesign.encoding.compositions import describer
 from loopdesign.encoding.molecules import embed
 
 _NARROW_COMPOSITION = 8
 _MOST_ONE_HOT = 256
+_EXTRA_FOR_TREES = ("statistics",)
 _UNIFORM_VARIANCE = 1 / 12
+
+
+class _Use(IntEnum):
+    TREES = 0
+    RADIAL = 1
+    ADDITIVE = 2
 
 
 @dataclass(frozen=True)
 class _Block:
     axis: Axis
     of: Callable[[Array], Array]
-    additive: bool = False
+    use: _Use = _Use.RADIAL
     scale_per_column: bool = False
 
 
 class Encoder:
     """Centres and scales each block on `typical` rows, so that all start with the same say.
 
-    Features are the radial columns and then the additive ones. `radial` and `additive` give the widths of
-    their blocks.
+    Features are `plain` columns that only trees use, then the radial ones, then the additive ones. `radial` and
+    `additive` give the widths of their blocks. `descriptors` has the user's own tables, by parameter.
     """
 
-    def __init__(self, space: Space, typical: Array, known: Array) -> None:
+    def __init__(
+        self,
+        space: Space,
+        typical: Array,
+        known: Array,
+        descriptors: Mapping[str, pd.DataFrame],
+        for_trees: bool = False,
+    ) -> None:
+        self.plain = 0
         self.radial: list[int] = []
         self.additive: list[int] = []
         self._blocks: list[tuple[_Block, Array, float]] = []
-        blocks = [block for axis in space.axes.values() for block in _blocks_of(axis, known)]
-        for block in sorted(blocks, key=lambda block: block.additive):
+        blocks = [
+            block for name, axis in space.axes.items() for block in _blocks_of(axis, descriptors.get(name), for_trees)
+        ]
+        for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)
-        self.width = sum(self.radial) + sum(self.additive)
+        self.width = self.plain + sum(self.radial) + sum(self.additive)
 
     def _add(self, block: _Block, typical: Array, known: Array) -> None:
         # What the spec holds fixed may still vary in the history.
@@ -56,8 +75,11 @@ class Encoder:
             return
         width = features.shape[1]
         widths = [1] * width if block.scale_per_column else [width]
-        (self.additive if block.additive else self.radial).extend(widths)
-        wanted = 1.0 if block.additive else _UNIFORM_VARIANCE * len(widths)
+        if block.use is _Use.TREES:
+            self.plain += width
+        else:
+            (self.additive if block.use is _Use.ADDITIVE else self.radial).extend(widths)
+        wanted = 1.0 if block.use is _Use.ADDITIVE else _UNIFORM_VARIANCE * len(widths)
         self._blocks.append((block, given.mean(axis=0), float(np.sqrt(wanted / variance))))
 
     def __call__(self, rows: Array) -> Array:
@@ -71,17 +93,22 @@ class Encoder:
         return np.nan_to_num(features, copy=False) if np.isnan(rows).any() else features
 
 
-def _blocks_of(axis: Axis, known: Array) -> list[_Block]:
+def _blocks_of(axis: Axis, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:
     if isinstance(axis, NumberAxis):
         return _number_blocks(axis)
     if isinstance(axis, CompositionAxis):
-        return _composition_blocks(axis)
-    vectors = np.vstack([table := _level_vectors(axis), np.full(table.shape[1], np.nan)])
+        return _composition_blocks(axis, descriptors, for_trees)
+    identity = _look_up(_level_vectors(axis))
+    if descriptors is None:
+        return [_Block(axis, identity), _Block(axis, identity, _Use.ADDITIVE)]
+    scores = ((descriptors - descriptors.mean()) / descriptors.std(ddof=0)).reindex(axis.levels).fillna(0.0)
+    described = _look_up(scores.to_numpy(np.float64))
+    return [_Block(axis, described), _Block(axis, described, _Use.ADDITIVE), _Block(axis, identity, _Use.ADDITIVE)]
 
-    def look_up(codes: Array) -> Array:
-        return vectors.take(np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int), axis=0)
 
-    return [_Block(axis, look_up), _Block(axis, look_up, additive=True)]
+def _look_up(by_level: Array) -> Callable[[Array], Array]:
+    vectors = np.vstack([by_level, np.full(by_level.shape[1], np.nan)])
+    return lambda codes: vectors.take(np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int), axis=0)
 
 
 def _number_blocks(axis: NumberAxis) -> list[_Block]:
@@ -97,22 +124,21 @@ def _number_blocks(axis: NumberAxis) -> list[_Block]:
         square = x * x
         return np.stack([x, 0.7 * (2 * square - 1), 0.35 * x * (4 * square - 3)]).T
 
-    return [_Block(axis, position), _Block(axis, smooth_curves, additive=True)]
+    return [_Block(axis, position), _Block(axis, smooth_curves, _Use.ADDITIVE)]
 
 
-def _composition_blocks(axis: CompositionAxis) -> list[_Block]:
-    def roots(amounts: Array) -> Array:
-        # The first per cent of a promoter matters more than the ninetieth of a host.
-        return np.sqrt(amounts / axis.totals[1])
-
-    blocks = [
-        _Block(axis, roots, scale_per_column=axis.width <= _NARROW_COMPOSITION),
-        _Block(axis, roots, additive=True),
-    ]
-    if axis.width > _NARROW_COMPOSITION and sum(map(is_element, axis.components)) > 1:
-        properties = element_properties(axis.components)
-        properties -= properties.mean(axis=0)
-        blocks.append(_Block(axis, lambda amounts: roots(amounts) @ properties))
+def _composition_blocks(axis: CompositionAxis, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:
+    narrow, spec = axis.width <= _NARROW_COMPOSITION, axis.spec
+    described = descriptors is not None or bool(spec.properties)
+    known_by_properties = described or (not narrow and sum(map(is_element, axis.components)) > 1)
+    blocks = []
+    for place, kind in enumerate(spec.features or ["fractions", *["similarity"] * known_by_properties]):
+        describe = describer(kind, axis, descriptors)
+        blocks.append(_Block(axis, describe, scale_per_column=narrow and kind == "fractions"))
+        if place == 0:
+            blocks.append(_Block(axis, describe, _Use.ADDITIVE))
+    if for_trees and known_by_properties and not spec.features:
+        blocks += [_Block(axis, describer(kind, axis, descriptors), _Use.TREES) for kind in _EXTRA_FOR_TREES]
     return blocks
 
 

@@ -15,6 +15,7 @@ from loopdesign.domain.spec_file import parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
+from loopdesign.loop.descriptors import read_descriptors
 from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.weighing import Weigher
@@ -92,7 +93,9 @@ class Workspace:
         if self._offer is None or not self._offer.space.holds_just(seen):
             space = Space(self.spec, candidates.columns if candidates else None, seen)
             table = space.pack_columns(candidates.columns) if candidates else None
-            self._offer = Offer(space, table, candidates.costs if candidates else None)
+            self._offer = Offer(
+                space, table, candidates.costs if candidates else None, read_descriptors(space, self.folder)
+            )
         return self._offer
 
     def lab(self) -> Lab[Any]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from loopdesign.domain.axes import Array
 from loopdesign.encoding.distance import distances
@@ -11,19 +10,18 @@ from loopdesign.planning.acquisition import Acquisition, log_makeable
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.improvement import log_chance_within
 from loopdesign.planning.models import Models
+from loopdesign.surrogates.choice import Z90
 
 _NEAREST = 3
-_Z90 = 1.6449
 
 
 def predictions(models: Models, tests: Array) -> dict[str, tuple[Array, Array]]:
     """Each modelled result's mean, and the standard deviation of one new reading."""
     found = {}
     for name, model in models.own.items():
-        parts = [model.moments(models.encode(chunk)) for chunk in np.array_split(tests, len(tests) // 8192 + 1)]
-        mean, variance = (torch.cat(each) for each in zip(*parts, strict=True))
-        known = (models.spec.results[name].error or 0.0) ** 2
-        found[name] = mean.numpy(), (variance + model.surrogate.noise + known).sqrt().numpy()
+        error, chunks = models.spec.results[name].error or 0.0, np.array_split(tests, len(tests) // 8192 + 1)
+        means, deviations = zip(*(model.reading(models.encode(chunk), error) for chunk in chunks), strict=True)
+        found[name] = np.concatenate(means), np.concatenate(deviations)
     return found
 
 
@@ -78,15 +76,19 @@ def best_predicted(aim: Aim) -> dict[str, Any]:
 
 
 def model_checks(models: Models) -> dict[str, dict[str, Any]]:
-    """Per result: what was fitted, and its leave-one-out error beside that of always guessing the mean."""
+    """Per result: what was fitted, and its error on held-out rows beside that of always guessing the mean."""
     checks = {}
     for name, model in models.own.items():
-        check: dict[str, Any] = {"surrogate": model.surrogate.name, "rows": len(model.rows)}
-        check["noise_sd"] = model.surrogate.noise**0.5
-        if (held_out := model.surrogate.held_out()) is not None:
-            errors, count = held_out[0] - model.targets, len(model.rows)
-            check["rmse"] = float(errors.square().mean().sqrt())
-            check["rmse_of_mean"] = float(model.targets.std(correction=0)) * count / (count - 1)
-            check["coverage_90"] = float((errors.abs() <= _Z90 * held_out[1].sqrt()).double().mean())
-        checks[name] = check
+        mean, variance = model.surrogate.held_out
+        held, count = ~mean.isnan(), len(model.rows)
+        errors = (mean - model.targets)[held]
+        checks[name] = {
+            "surrogate": model.surrogate.name,
+            "why": model.why,
+            "rows": count,
+            "noise_sd": model.surrogate.noise**0.5,
+            "rmse": float(errors.square().mean().sqrt()),
+            "rmse_of_mean": float(model.targets.std(correction=0)) * count / (count - 1),
+            "coverage_90": float((errors.abs() <= Z90 * model.widening * variance[held].sqrt()).double().mean()),
+        }
     return checks

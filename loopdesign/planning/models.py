@@ -1,144 +1,149 @@
 """From the record to a fitted surrogate for each result, and one for whether a recipe can be made."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from loopdesign.domain.axes import Array, Indices
+from loopdesign.domain.axes import Array, Indices, NumberAxis
 from loopdesign.domain.errors import counted
-from loopdesign.domain.records import Experiment, Status
-from loopdesign.domain.spec import Measured, Spec
+from loopdesign.domain.records import Experiment
 from loopdesign.encoding.features import Encoder
+from loopdesign.planning.observations import Observations, of_failures, of_result
 from loopdesign.planning.offer import Offer
 from loopdesign.surrogates.base import Data, Prediction, Surrogate
+from loopdesign.surrogates.choice import ROWS_WORTH_TREES, Builder, choose, widening
 from loopdesign.surrogates.fitting import typical_hyperparameters
 from loopdesign.surrogates.gp import BlockGP
 
 log = logging.getLogger(__name__)
 _CHUNK = 512
+_PRIOR_SAY = 2.0
+# Prior data do not change from batch to batch, so a running campaign fits them once.
+_fitted_priors: WeakKeyDictionary[Offer, dict[str, tuple[bytes, Surrogate]]] = WeakKeyDictionary()
 
 
 @dataclass
 class ResultModel:
-    """A surrogate with the features that only it has: a prior model's opinion, and a column per batch or lot.
-
-    `rows` says which of the campaign's experiments it was trained on, and `targets` on what.
-    """
+    """A surrogate with the features that only it has: a prior model's opinion, and a column per batch or lot."""
 
     surrogate: Surrogate
-    rows: Indices
-    targets: Tensor
+    observed: Observations
+    plain: int
     prior: "ResultModel | None" = None
-    lots: int = 0
+    why: str = ""
+
+    @property
+    def rows(self) -> Indices:
+        """Which of the campaign's experiments it was trained on."""
+        return self.observed.index
+
+    @property
+    def targets(self) -> Tensor:
+        return torch.from_numpy(self.observed.targets)
+
+    @cached_property
+    def widening(self) -> float:
+        return widening(self.surrogate, self.targets)
 
     def predict(self, encoded: Tensor) -> Prediction:
         # Predictions are for an average batch, so all the lots' columns are zero.
-        return self.surrogate.predict(_widened(encoded, self.prior, encoded.new_zeros(len(encoded), self.lots)))
+        lots = encoded.new_zeros(len(encoded), self.observed.lots.shape[1])
+        return self.surrogate.predict(_widened(encoded, self.plain, self.prior, lots))
 
     def moments(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """Means and noise-free variances of any number of rows, in bounded memory."""
         parts = [self.predict(chunk)[:2] for chunk in encoded.split(_CHUNK)]
         return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
+    def reading(self, encoded: Tensor, error: float = 0.0) -> tuple[Array, Array]:
+        """The mean and calibrated deviation of one new reading, with this known error."""
+        mean, variance = self.moments(encoded)
+        return mean.numpy(), self.widening * (variance + self.surrogate.noise + error**2).sqrt().numpy()
 
-def _widened(encoded: Tensor, prior: ResultModel | None, lots: Tensor) -> Tensor:
+
+def _widened(encoded: Tensor, plain: int, prior: ResultModel | None, lots: Tensor) -> Tensor:
     if prior is None:
         return torch.cat([encoded, lots], 1) if lots.shape[1] else encoded
-    opinion = ((prior.surrogate.means(encoded) - prior.targets.mean()) / prior.targets.std())[:, None]
-    return torch.cat([opinion / math.sqrt(12), encoded, opinion, lots], 1)
+    opinion = prior.surrogate.means(encoded)[:, None]
+    return torch.cat([encoded[:, :plain], opinion / math.sqrt(12), encoded[:, plain:], _PRIOR_SAY * opinion, lots], 1)
 
 
 class Models:
-    """`own` has a model for each result whose readings differ, `priors` one for each that prior rows give."""
+    """Each is fitted on first use. `own` has a model for each result whose readings differ."""
 
-    def __init__(self, offer: Offer, experiments: Sequence[Experiment], rows: Array) -> None:
+    def __init__(self, offer: Offer, experiments: Sequence[Experiment], rows: Array, for_trees: bool = False) -> None:
         self.offer, self.spec, self.experiments, self.rows = offer, offer.spec, experiments, rows
-        self.encoder = Encoder(offer.space, offer.space.tests(offer.typical), rows)
+        self._only_numbers = all(isinstance(axis, NumberAxis) for axis in offer.space.axes.values())
+        for_trees |= self.spec.model.surrogate not in ("auto", "gp") or len(rows) >= ROWS_WORTH_TREES
+        self.encoder = Encoder(offer.space, offer.space.tests(offer.typical), rows, offer.descriptors, for_trees)
         self.notes: list[str] = []
-        self.own: dict[str, ResultModel] = {}
-        self.priors: dict[str, ResultModel] = {}
-        for name, measured in self.spec.results.items():
-            having = [i for i, e in enumerate(experiments) if name in e.readings and e.informative]
-            for models, is_prior in ((self.priors, True), (self.own, False)):
-                index = [i for i in having if (experiments[i].origin == "prior") == is_prior]
-                observed = _observations([experiments[i] for i in index], name, measured)
-                if model := self._fit(name, index, *observed, self.priors.get(name), drifts=not is_prior):
-                    models[name] = model
-        self.makeable = self._fit_makeable()
 
     def encode(self, rows: Array) -> Tensor:
         return torch.from_numpy(self.encoder(rows))
 
-    def _fit_makeable(self) -> ResultModel | None:
-        """Regression on 1 for made and 0 for failed: a least-squares classifier with the same kernel."""
-        labels = {
-            index: float(e.verdict != Status.FAILED)
-            for index, e in enumerate(self.experiments)
-            if not e.retracted and (e.verdict == Status.FAILED or (e.readings and e.origin != "prior"))
+    def observations(self, prior: bool = False) -> dict[str, Observations]:
+        """Of the results that there is something to learn about."""
+        found = {name: of_result(self.spec, self.experiments, name, prior) for name in self.spec.results}
+        return {name: observed for name, observed in found.items() if observed.differ and self.encoder.width}
+
+    @cached_property
+    def own(self) -> dict[str, ResultModel]:
+        return {
+            name: self._fit(name, observed, *self.choice(observed)) for name, observed in self.observations().items()
         }
-        made = np.array(list(labels.values()))
-        return self._fit("failures", list(labels), made, np.ones_like(made), np.zeros_like(made), None, drifts=False)
 
-    def _fit(
-        self,
-        name: str,
-        index: list[int],
-        targets: Array,
-        readings: Array,
-        known_variance: Array,
-        prior: ResultModel | None,
-        drifts: bool,
-    ) -> ResultModel | None:
-        if len(targets) < 2 or np.ptp(targets) <= 1e-12 * np.abs(targets).max() or not self.encoder.width:
-            return None
-        log.info("Fitting a model of %s to %s", name, counted(len(index), "result"))
-        lots = _lot_columns(self.spec, [self.experiments[i] for i in index]) if drifts else np.zeros((len(index), 0))
-        extra = (1,) * (prior is not None)
-        data = Data(
-            _widened(self.encode(self.rows[index]), prior, torch.from_numpy(lots)),
-            (*extra, *self.encoder.radial),
-            (*self.encoder.additive, *extra, *filter(None, [lots.shape[1]])),
-            *map(torch.from_numpy, (targets, readings, known_variance)),
+    @cached_property
+    def priors(self) -> dict[str, ResultModel]:
+        models, kept = {}, _fitted_priors.setdefault(self.offer, {})
+        for name, observed in self.observations(prior=True).items():
+            data = self.data(observed, None)
+            parts = (data.features, data.targets, data.readings, data.known_variance)
+            digest = hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).digest()
+            if name not in kept or kept[name][0] != digest:
+                log.info("Fitting a model of %s to %s", name, counted(len(data), "prior result"))
+                # Its opinion is asked on every candidate, which a forest gives quickly however large it is.
+                kept[name] = digest, Builder(data)("gp" if len(data) < ROWS_WORTH_TREES else "forest")
+            models[name] = ResultModel(kept[name][1], observed, self.encoder.plain)
+        return models
+
+    @cached_property
+    def makeable(self) -> ResultModel | None:
+        """A least-squares classifier with the same kernel as the results have."""
+        observed = of_failures(self.experiments)
+        return self._fit("status", observed, "gp") if observed.differ and self.encoder.width else None
+
+    def choice(self, observed: Observations) -> tuple[str, str]:
+        """The kind of surrogate for these observations, and why."""
+        if (asked := self.spec.model.surrogate) != "auto":
+            return asked, "the spec asks for it"
+        return choose(len(observed.index), self._only_numbers, drifts=observed.lots.shape[1] > 0)
+
+    def data(self, observed: Observations, prior: ResultModel | None) -> Data:
+        encoder, extra = self.encoder, (1,) * (prior is not None)
+        return Data(
+            _widened(self.encode(self.rows[observed.index]), encoder.plain, prior, torch.from_numpy(observed.lots)),
+            (*extra, *encoder.radial),
+            (*encoder.additive, *extra, *filter(None, [observed.lots.shape[1]])),
+            torch.from_numpy(observed.targets),
+            torch.from_numpy(observed.readings),
+            torch.from_numpy(observed.known_variance),
+            encoder.plain,
         )
+
+    def _fit(self, name: str, observed: Observations, kind: str, why: str = "") -> ResultModel:
+        prior = self.priors.get(name)
+        data = self.data(observed, prior)
+        log.info("Fitting a model of %s to %s", name, counted(len(data), "result"))
         try:
-            surrogate = BlockGP(data)
+            surrogate = Builder(data)(kind)
         except (torch.linalg.LinAlgError, ArithmeticError) as error:
-            self.notes.append(f"Fitting {name} failed ({error}), so its model has typical hyperparameters.")
-            surrogate = BlockGP(data, typical_hyperparameters(data))
-        return ResultModel(surrogate, np.array(index), data.targets, prior, lots.shape[1])
-
-
-def _observations(experiments: Sequence[Experiment], name: str, spec: Measured) -> tuple[Array, Array, Array]:
-    """Each experiment's mean reading, how many it has, and the variance that is known to be in that mean."""
-    everything = [reading for e in experiments for reading in e.readings[name]]
-    # "n.d." without a limit lies below the least that was ever detected.
-    limit = spec.detection_limit or min((r.value for r in everything if r.value and r.value > 0), default=0.0)
-    table = np.zeros((len(experiments), 3))
-    for row, experiment in zip(table, experiments, strict=True):
-        readings = [r._replace(value=limit) if r.value is None else r for r in experiment.readings[name]]
-        # Below a limit, anything down to zero is equally likely.
-        known = [r.estimate**2 / 3 if r.bound == "<" else (r.error or spec.error or 0.0) ** 2 for r in readings]
-        row[:] = (
-            sum(r.estimate for r in readings) / len(readings),
-            len(readings),
-            sum(known) / len(readings) ** 2,
-        )
-    targets, counts, variances = table.T.copy()
-    return targets, counts, variances
-
-
-def _lot_columns(spec: Spec, experiments: Sequence[Experiment]) -> Array:
-    """One column per batch or lot, if the spec allows for drift and there are several."""
-    drift = spec.model.drift or ("batch" if spec.design.reference else "none")
-    if drift == "none":
-        return np.zeros((len(experiments), 0))
-    labels = [(e.batch or e.source or 0) if drift == "batch" else e.carried.get(drift) for e in experiments]
-    lots = list(dict.fromkeys(label for label in labels if label is not None))
-    if len(lots) < 2:
-        return np.zeros((len(experiments), 0))
-    return np.array([[label == lot for lot in lots[-500:]] for label in labels], float)
+            self.notes.append(f"Fitting {name} failed ({error}), so its model is a GP with typical hyperparameters.")
+            surrogate, why = BlockGP(data, typical_hyperparameters(data)), "the fit failed"
+        return ResultModel(surrogate, observed, self.encoder.plain, prior, why)

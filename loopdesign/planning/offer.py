@@ -1,9 +1,11 @@
 """What may be proposed: a space, with its list of samples if it has a table or is small."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from loopdesign.domain.axes import Array, Indices
 from loopdesign.domain.errors import InputError, quoted
@@ -23,7 +25,14 @@ class Offer:
     `typical` is a fixed sample of them.
     """
 
-    def __init__(self, space: Space, table: Array | None = None, table_costs: Array | None = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        table: Array | None = None,
+        table_costs: Array | None = None,
+        descriptors: Mapping[str, pd.DataFrame] | None = None,
+    ) -> None:
+        self.descriptors = descriptors or {}
         self.space, self.spec, self._table_costs = space, space.spec, table_costs
         rng = np.random.default_rng(0)
         rows = list_rows(space, _MOST_LISTED) if table is None else table

@@ -14,7 +14,8 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Data:
-    """Training rows. `features` is (n, d): radial blocks and then additive ones, with these widths.
+    """Training rows. `features` is (n, d): `plain` columns that only trees use, then radial blocks and
+    additive blocks with these widths.
 
     A row's noise variance is the fitted one over its `readings`, plus its `known_variance`.
     """
@@ -25,13 +26,14 @@ class Data:
     targets: Tensor
     readings: Tensor
     known_variance: Tensor
+    plain: int = 0
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def rows(self, index: Tensor) -> "Data":
         parts = (self.targets[index], self.readings[index], self.known_variance[index])
-        return Data(self.features[index], self.radial, self.additive, *parts)
+        return Data(self.features[index], self.radial, self.additive, *parts, self.plain)
 
 
 class Prediction(NamedTuple):
@@ -70,9 +72,13 @@ class Surrogate(Model):  # type: ignore[misc]
     def fitted(self) -> Tensor:
         """(n,) posterior means at the training rows."""
 
+    @property
     @abstractmethod
-    def held_out(self) -> tuple[Tensor, Tensor] | None:
-        """(n,) means and variances, noise included, of each training row as predicted without it."""
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """(n,) means and variances, noise included, of each training row as predicted without it.
+
+        Of very many rows only some are held out, and the others are NaN.
+        """
 
     @property
     def num_outputs(self) -> int:

@@ -36,7 +36,7 @@ def log_priors(data: Data) -> tuple[Tensor, Tensor]:
 def typical_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
     """The priors' medians."""
     means, _ = log_priors(data)
-    return BlockKernel(data.radial, data.additive, means[:-1]), math.exp(means[-1])
+    return BlockKernel(data.radial, data.additive, means[:-1], data.plain), math.exp(means[-1])
 
 
 def noise_of(data: Data, noise: float) -> Tensor:
@@ -71,7 +71,7 @@ def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
     if len(data) > _MOST_ROWS:
         data = data.rows(torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:_MOST_ROWS])
     means, deviations = log_priors(data)
-    kernel = BlockKernel(data.radial, data.additive, means[:-1])
+    kernel = BlockKernel(data.radial, data.additive, means[:-1], data.plain)
 
     def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         # The search runs in units of each prior's deviation.

@@ -5,7 +5,9 @@ covariance k(x, y) − root(x)·root(y). For an exact GP the basis is the traini
 Beyond `EXACT_ROWS` the basis is a subset, used as inducing points.
 """
 
+import math
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -17,6 +19,7 @@ from loopdesign.surrogates.kernel import BlockKernel
 EXACT_ROWS = 5000
 INDUCING_ROWS = 2000
 _CHUNK = 500
+_SPARSE_HELD_OUT = 2000
 
 
 class BlockGP(Surrogate):
@@ -95,9 +98,21 @@ class BlockGP(Surrogate):
             return self.means(self.data.features)
         return self.shift + self.scale * (self.data.targets - self._row_noise * self._weights)
 
-    def held_out(self) -> tuple[Tensor, Tensor] | None:
+    @cached_property
+    def held_out(self) -> tuple[Tensor, Tensor]:
         """Closed-form leave-one-out, at the fitted hyperparameters."""
-        if not self.exact:
-            return None
-        variance = 1 / torch.cholesky_inverse(self._factor).diagonal()
-        return self.shift + self.scale * (self.data.targets - self._weights * variance), self.scale**2 * variance
+        data = self.data
+        if self.exact:
+            variance = 1 / torch.cholesky_inverse(self._factor).diagonal()
+            mean = data.targets - self._weights * variance
+        else:
+            mean, variance = torch.full((2, len(data)), math.nan, dtype=data.targets.dtype)
+            rows = torch.arange(0, len(data), len(data) // _SPARSE_HELD_OUT + 1)
+            found = self.predict(data.features[rows])
+            # What the inducing points leave open about a row is its leverage, times its noise.
+            explained = self._whitened(self._against_basis(data.features[rows])).square().sum(1)
+            leverage = ((explained - found.root.square().sum(1)) / self._row_noise[rows]).clamp(0, 0.99)
+            errors = (data.targets[rows] - (found.mean - self.shift) / self.scale) / (1 - leverage)
+            mean[rows] = data.targets[rows] - errors
+            variance[rows] = found.variance / self.scale**2 + self._row_noise[rows] * (1 / (1 - leverage) - leverage)
+        return self.shift + self.scale * mean, self.scale**2 * variance

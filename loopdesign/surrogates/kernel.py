@@ -25,10 +25,14 @@ def matern_parts(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class BlockKernel(Kernel):  # type: ignore[misc]
-    """`logs` holds the logarithms of each length, each additive variance and the signal, in that order."""
+    """`logs` holds the logarithms of each length, each additive variance and the signal, in that order.
 
-    def __init__(self, radial: tuple[int, ...], additive: tuple[int, ...], logs: Tensor) -> None:
+    The first `skipped` features are not used.
+    """
+
+    def __init__(self, radial: tuple[int, ...], additive: tuple[int, ...], logs: Tensor, skipped: int = 0) -> None:
         super().__init__()
+        self.skipped = skipped
         self.split, self.radial_count = sum(radial), len(radial)
         self.block_of_column = torch.repeat_interleave(torch.tensor([*radial, *additive], dtype=torch.long))
         self.set_logs(logs)
@@ -39,7 +43,7 @@ class BlockKernel(Kernel):  # type: ignore[misc]
         self._scales = torch.cat([math.sqrt(5) * (-lengths).exp(), (variances / 2).exp()])[self.block_of_column]
 
     def scaled(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        features = features * self._scales
+        features = features[..., self.skipped :] * self._scales
         return features[..., : self.split], features[..., self.split :]
 
     def joined(self, u: Tensor, decay: Tensor, first: Tensor, second: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from ase.data import chemical_symbols
 
 from loopdesign import Campaign, InputError
 from loopdesign.planning import models
+from loopdesign.surrogates import choice
 
 METALS = chemical_symbols[19:31] + chemical_symbols[37:51] + chemical_symbols[55:80]
 
@@ -191,6 +192,7 @@ def test_a_failed_fit_has_a_named_fallback(start, monkeypatch, failures, method,
         return real(*arguments)
 
     monkeypatch.setattr(models, "BlockGP", failing)
+    monkeypatch.setattr(choice, "BlockGP", failing)
     campaign = start(spec(PLANE))
     campaign.tell(plane(10).assign(y=bowl))
     assert len(campaign.propose()) == 8

@@ -111,7 +111,7 @@ def test_botorch_acquisitions_run_on_it_and_agree(model):
 
 
 def test_leave_one_out_equals_refitting_without_each_row(model):
-    means, variances = model.held_out()
+    means, variances = model.held_out
     for row in (0, 17):
         stock, kept = Stock(model), torch.arange(40) != row
         noise = stock.likelihood.noise

@@ -1,0 +1,57 @@
+"""Which surrogate suits the data, building one by name, and how far to widen its intervals."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from loopdesign.surrogates.base import Data, Surrogate
+from loopdesign.surrogates.blend import Blend
+from loopdesign.surrogates.gp import EXACT_ROWS, BlockGP
+from loopdesign.surrogates.trees import Trees
+
+KINDS = ("gp", "forest", "random-forest", "boosted", "blend")
+ROWS_WORTH_TREES = 300
+Z90 = 1.6449
+
+
+def choose(rows: int, only_numbers: bool, drifts: bool) -> tuple[str, str]:
+    """What `auto` picks, and why."""
+    if drifts:
+        return "gp", "only the GP models drift between batches"
+    if rows < ROWS_WORTH_TREES:
+        return "gp", f"fewer than {ROWS_WORTH_TREES} results"
+    if only_numbers:
+        return "gp", "all parameters are numbers"
+    if rows <= EXACT_ROWS:
+        return "blend", "many results, with compositions, categories or molecules"
+    return "forest", "more results than an exact GP holds, with compositions, categories or molecules"
+
+
+class Builder:
+    """Builds each kind at most once for some data, so that a blend reuses its parts."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data
+        self._built: dict[str, Surrogate] = {}
+
+    def __call__(self, kind: str) -> Surrogate:
+        if kind not in self._built:
+            if kind == "blend":
+                self._built[kind] = Blend(self("gp"), self("forest"), self.data.targets)
+            else:
+                self._built[kind] = BlockGP(self.data) if kind == "gp" else Trees(self.data, kind)
+        return self._built[kind]
+
+
+def widening(surrogate: Surrogate, targets: Tensor) -> float:
+    """The factor on deviations under which 90% intervals hold 90% of held-out rows.
+
+    A few rows say little, and flatter the hyperparameters that were fitted to them, so the factor leans
+    toward one and is raised a little.
+    """
+    mean, variance = surrogate.held_out
+    scores = ((targets - mean).abs() / variance.sqrt())[~mean.isnan()]
+    count = len(scores)
+    found = float(torch.quantile(scores, min(0.9 * (count + 1) / count, 1.0))) / Z90
+    return math.exp(count / (count + 20) * math.log(max(found, 0.1))) * (1 + 4 / (count + 10))

@@ -15,7 +15,6 @@ from loopdesign.domain.spec_file import parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
-from loopdesign.loop.descriptors import read_descriptors
 from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.weighing import Weigher
@@ -23,6 +22,7 @@ from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
 from loopdesign.store.database import STORE_FILE, Database
 from loopdesign.store.record import Record
+from loopdesign.tables.descriptors import read_descriptors
 
 __all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)

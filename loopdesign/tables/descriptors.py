@@ -10,8 +10,10 @@ from loopdesign.domain.axes import ChoiceAxis
 from loopdesign.domain.errors import InputError, quoted, refusal
 from loopdesign.domain.space import Space
 from loopdesign.domain.spec import TableFile
-from loopdesign.tables.cells import NumberReader, text_of
-from loopdesign.tables.grid import is_blank, read_grid
+from loopdesign.tables.cells import label_of
+from loopdesign.tables.files import read_grid
+from loopdesign.tables.grid import is_blank
+from loopdesign.tables.numbers import NumberReader
 
 
 def read_descriptors(space: Space, folder: Path) -> dict[str, pd.DataFrame]:
@@ -35,7 +37,7 @@ def _read(path: Path, offered: Sequence[str]) -> pd.DataFrame:
     filled = [column for column, cells in enumerate(grid.columns) if not all(map(is_blank, cells))]
     if len(filled) < 2:
         raise InputError(f"{path.name}: expected a column of names and then columns of numbers.")
-    names, numbers = [text_of(cell) for cell in grid.columns[filled[0]]], NumberReader(grid, filled[1:])
+    names, numbers = [label_of(cell) for cell in grid.columns[filled[0]]], NumberReader(grid, filled[1:])
     table = pd.DataFrame({column: numbers.numbers(column) for column in filled[1:]}, index=names)
     if grid.problems:
         raise refusal(grid.problems, "A table of descriptors has names in its first column and numbers in the others.")

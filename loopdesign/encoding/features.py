@@ -20,6 +20,7 @@ from loopdesign.encoding.molecules import embed
 
 _NARROW_COMPOSITION = 8
 _MOST_ONE_HOT = 256
+_CROWDED = 0.04
 _EXTRA_FOR_TREES = ("statistics",)
 _UNIFORM_VARIANCE = 1 / 12
 
@@ -58,7 +59,7 @@ class Encoder:
         self.additive: list[int] = []
         self._blocks: list[tuple[_Block, Array, float]] = []
         blocks = [
-            block for name, axis in space.axes.items() for block in _blocks_of(axis, descriptors.get(name), for_trees)
+            block for name, axis in space.axes.items() for block in _blocks_of(axis, typical, descriptors.get(name), for_trees)
         ]
         for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)
@@ -93,9 +94,9 @@ class Encoder:
         return np.nan_to_num(features, copy=False) if np.isnan(rows).any() else features
 
 
-def _blocks_of(axis: Axis, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:
+def _blocks_of(axis: Axis, typical: Array, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:
     if isinstance(axis, NumberAxis):
-        return _number_blocks(axis)
+        return _number_blocks(axis, typical)
     if isinstance(axis, CompositionAxis):
         return _composition_blocks(axis, descriptors, for_trees)
     identity = _look_up(_level_vectors(axis))
@@ -111,16 +112,28 @@ def _look_up(by_level: Array) -> Callable[[Array], Array]:
     return lambda codes: vectors.take(np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int), axis=0)
 
 
-def _number_blocks(axis: NumberAxis) -> list[_Block]:
+def _evened(axis: NumberAxis, typical: Array) -> Callable[[Array], Array]:
+    """Place in the range, moved halfway to the rank among typical values where those crowd at one end."""
+    levels, counts = np.unique(axis.to_unit(typical[:, axis.columns]), return_counts=True)
+    ranks = counts.cumsum() - counts / 2
+    shifts = ((ranks - ranks[0]) / (np.ptp(ranks) or 1) - (levels - levels[0]) / (np.ptp(levels) or 1)) / 2
+    if np.abs(shifts).max() < _CROWDED:
+        return axis.to_unit
+    return lambda values: (unit := axis.to_unit(values)) + np.interp(unit, levels, shifts)
+
+
+def _number_blocks(axis: NumberAxis, typical: Array) -> list[_Block]:
+    place = _evened(axis, typical)
+
     def position(values: Array) -> Array:
         # Far outside the range, distance grows slowly: one wild row must not set the length scale.
-        unit = axis.to_unit(values)
+        unit = place(values)
         beyond = unit - np.clip(unit, 0, 1)
         return np.asarray(unit - beyond + np.sign(beyond) * np.log1p(np.abs(beyond))) if beyond.any() else unit
 
     def smooth_curves(values: Array) -> Array:
         # The first three Chebyshev polynomials, each with less weight than the last.
-        x = np.clip(2 * axis.to_unit(values[:, 0]) - 1, -1.2, 1.2)
+        x = np.clip(2 * place(values[:, 0]) - 1, -1.2, 1.2)
         square = x * x
         return np.stack([x, 0.7 * (2 * square - 1), 0.35 * x * (4 * square - 3)]).T
 

@@ -24,7 +24,7 @@ def log_priors(data: Data) -> tuple[Tensor, Tensor]:
     """Means and deviations of the normal priors on the kernel's logs and, last, the log of the noise."""
     radial, additive = len(data.radial), len(data.additive)
     priors = [
-        *[(math.log(0.6 * math.sqrt(max(radial, 1))), 0.7)] * radial,
+        *[(math.log(0.37 * math.sqrt(max(radial, 1))), 0.7)] * radial,
         *[(math.log(0.3 / max(additive, 1)), 1.0)] * additive,
         (0.0, 1.0),
         (-3.0, 1.5),

@@ -39,7 +39,7 @@ def _forest(kind: str, x: NDArray[np.float32], y: NDArray[Any], weights: NDArray
     build = ExtraTreesRegressor if kind == "forest" else RandomForestRegressor
     forest = build(
         trees,
-        max_features=1.0 if x.shape[1] <= 12 else max(12, x.shape[1] // 3),
+        max_features=min(x.shape[1], max(12, int(x.shape[1] * (0.7 if kind == "forest" else 0.33)))),
         min_samples_split=3,
         min_samples_leaf=1 + len(y) // (2 * _MOST_LEAVES),
         n_jobs=torch.get_num_threads(),

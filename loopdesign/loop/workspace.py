@@ -22,6 +22,7 @@ from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
 from loopdesign.store.database import STORE_FILE, Database
 from loopdesign.store.record import Record
+from loopdesign.tables.descriptors import read_descriptors
 
 __all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)
@@ -92,7 +93,9 @@ class Workspace:
         if self._offer is None or not self._offer.space.holds_just(seen):
             space = Space(self.spec, candidates.columns if candidates else None, seen)
             table = space.pack_columns(candidates.columns) if candidates else None
-            self._offer = Offer(space, table, candidates.costs if candidates else None)
+            self._offer = Offer(
+                space, table, candidates.costs if candidates else None, read_descriptors(space, self.folder)
+            )
         return self._offer
 
     def lab(self) -> Lab[Any]:

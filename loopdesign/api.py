@@ -2,16 +2,16 @@
 
 import logging
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Kind
 from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
-from loopdesign.loop import amendments, proposing, status, turns, views
+from loopdesign.loop import amendments, asking, proposing, status, turns, views
 from loopdesign.loop.dispatch import take_in
 from loopdesign.loop.intake import Intake
 from loopdesign.loop.turns import Turn
@@ -19,6 +19,9 @@ from loopdesign.loop.workspace import Workspace
 from loopdesign.report.pages import write_batch_report, write_summary
 from loopdesign.tables.reader import TableLike
 from loopdesign.tables.writer import write_table
+
+if TYPE_CHECKING:
+    from loopdesign.loop.replay import Replay
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
@@ -83,7 +86,31 @@ class Campaign:
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """One row per row: each result's mean, and the standard deviation of one new measurement."""
-        return proposing.predict(self._current(), table)
+        return asking.predict(self._current(), table)
+
+    def validate(
+        self, folds: int = 5, *, group: str | None = None, by: str = "random", models: Sequence[str] | None = None
+    ) -> dict[str, dict[str, dict[str, Any]]]:
+        """Cross-validated scores by result and model. Folds are random, by a `group` column, "time" or "element"."""
+        return asking.validate(self._current(), folds, by, group, models)
+
+    @staticmethod
+    def replay(
+        folder: str | Path,
+        table: str | Path | None = None,
+        *,
+        seeds: int = 20,
+        budget: int | None = None,
+        workers: int | None = None,
+        ax: bool = False,
+    ) -> "Replay":
+        """Back-test a folder's spec on a finished table, and write reports/replay.html. It needs no store."""
+        from loopdesign.loop.replay import replay
+        from loopdesign.report.replay import write_replay_report
+
+        found = replay(folder, table, seeds=seeds, budget=budget, workers=workers, ax=ax)
+        write_replay_report(folder, found)
+        return found
 
     def step(self) -> Turn:
         """Collect results, propose for the lab's free slots, hand over, and write the batch's report."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopdesign.commands import terminal
+from loopdesign.commands import modelling, terminal
 from loopdesign.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -180,6 +180,9 @@ def history(folder: Folder, id: Id) -> None:
     """All that was recorded about one experiment, with who and when."""
     with _campaign(folder) as campaign:
         terminal.show_history(campaign.history(id))
+
+
+app.add_typer(modelling.app)
 
 
 def main() -> None:

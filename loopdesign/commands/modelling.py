@@ -75,12 +75,10 @@ def replay(
 ) -> None:
     """Back-test the spec on a finished table, beside random picks. The campaign's record is left alone."""
     with terminal.reporting():
-        from loopdesign.loop.replay import replay
-        from loopdesign.report.replay import write_replay_report
+        from loopdesign.api import Campaign
 
-        found = replay(folder, table, seeds=seeds, budget=budget, workers=workers, ax=ax)
-        report = write_replay_report(folder, found)
+        found = Campaign.replay(folder, table, seeds=seeds, budget=budget, workers=workers, ax=ax)
         if as_json:
             terminal.show_json(found.as_dict())
         else:
-            modelling_terminal.show_replay(found, report)
+            modelling_terminal.show_replay(found, folder / "reports" / "replay.html")

@@ -59,7 +59,9 @@ class Encoder:
         self.additive: list[int] = []
         self._blocks: list[tuple[_Block, Array, float]] = []
         blocks = [
-            block for name, axis in space.axes.items() for block in _blocks_of(axis, typical, descriptors.get(name), for_trees)
+            block
+            for name, axis in space.axes.items()
+            for block in _blocks_of(axis, typical, descriptors.get(name), for_trees)
         ]
         for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)

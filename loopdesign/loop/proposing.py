@@ -4,17 +4,12 @@ import logging
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from loopdesign.domain import standing
-from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import IN_THE_LAB, Experiment, Kind, Values
+from loopdesign.domain.records import IN_THE_LAB, Experiment, Kind
 from loopdesign.domain.space import Space
 from loopdesign.loop.candidates import Candidates
 from loopdesign.loop.workspace import Workspace
 from loopdesign.planning.offer import Offer
-from loopdesign.tables.reader import TableLike, open_table
 
 if TYPE_CHECKING:
     from loopdesign.planning.planner import Plan
@@ -104,27 +99,3 @@ def _record(
             for copy, first in zip(by_rank[rank], by_rank[original], strict=True):
                 copy.repeats = first.id
     return [record.by_id[experiment.id] for experiment in draft.experiments]
-
-
-def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
-    from loopdesign.planning.forecasts import predictions
-    from loopdesign.planning.planner import Planner
-    from loopdesign.surrogates.threads import threads_for
-
-    spec, experiments = workspace.spec, list(workspace.record.experiments)
-    table = open_table(spec, source)
-    table.require_parameters()
-    recipes: list[Values] = table.recipes("Nothing was predicted.")
-    offer = workspace.offer(also=recipes)
-    with threads_for(len(experiments)):
-        models = Planner(offer, experiments, 0).models
-        if not models.own:
-            raise InputError("There is nothing to predict from yet: that takes two results that differ.")
-        found = predictions(models, offer.space.pack(recipes))
-    unknown = (np.full(len(recipes), np.nan),) * 2
-    columns = {
-        f"{name}_{moment}": values
-        for name in spec.results
-        for moment, values in zip(("mean", "sd"), found.get(name, unknown), strict=True)
-    }
-    return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)

@@ -1,0 +1,55 @@
+"""Asking the models about experiments, and about themselves. Nothing here is recorded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.records import Values
+from loopdesign.loop.workspace import Workspace
+from loopdesign.tables.reader import TableLike, open_table
+
+if TYPE_CHECKING:
+    from loopdesign.planning.models import Models
+
+
+@contextmanager
+def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool = False) -> Iterator["Models"]:
+    from loopdesign.planning.models import Models
+    from loopdesign.surrogates.threads import threads_for
+
+    offer, experiments = workspace.offer(also), list(workspace.record.experiments)
+    with threads_for(len(experiments)):
+        yield Models(offer, experiments, offer.space.pack([e.values for e in experiments]), for_trees)
+
+
+def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
+    from loopdesign.planning.forecasts import predictions
+
+    table = open_table(workspace.spec, source)
+    table.require_parameters()
+    recipes = table.recipes("Nothing was predicted.")
+    with _models(workspace, recipes) as models:
+        if not models.own:
+            raise InputError("There is nothing to predict from yet: that takes two results that differ.")
+        found = predictions(models, models.offer.space.pack(recipes))
+    unknown = (np.full(len(recipes), np.nan),) * 2
+    columns = {
+        f"{name}_{moment}": values
+        for name in workspace.spec.results
+        for moment, values in zip(("mean", "sd"), found.get(name, unknown), strict=True)
+    }
+    return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
+
+
+def validate(
+    workspace: Workspace, folds: int, by: str, group: str | None, names: Sequence[str] | None
+) -> dict[str, dict[str, dict[str, Any]]]:
+    from loopdesign.planning import validation
+    from loopdesign.planning.folds import Folding
+
+    with _models(workspace, for_trees=True) as models:
+        return validation.validate(models, Folding(folds, by, group), names)

@@ -42,7 +42,7 @@ class ResultModel:
     @property
     def rows(self) -> Indices:
         """Which of the campaign's experiments it was trained on."""
-        return self.observed.index
+        return self.observed.experiments
 
     @property
     def targets(self) -> Tensor:
@@ -123,12 +123,12 @@ class Models:
         """The kind of surrogate for these observations, and why."""
         if (asked := self.spec.model.surrogate) != "auto":
             return asked, "the spec asks for it"
-        return choose(len(observed.index), self._only_numbers, drifts=observed.lots.shape[1] > 0)
+        return choose(len(observed.experiments), self._only_numbers, drifts=observed.lots.shape[1] > 0)
 
     def data(self, observed: Observations, prior: ResultModel | None) -> Data:
         encoder, extra = self.encoder, (1,) * (prior is not None)
         return Data(
-            _widened(self.encode(self.rows[observed.index]), encoder.plain, prior, torch.from_numpy(observed.lots)),
+            _widened(self.encode(self.rows[observed.experiments]), encoder.plain, prior, torch.from_numpy(observed.lots)),
             (*extra, *encoder.radial),
             (*encoder.additive, *extra, *filter(None, [observed.lots.shape[1]])),
             torch.from_numpy(observed.targets),

@@ -16,7 +16,7 @@ class Observations(NamedTuple):
     `lots` has a column per batch or lot, if the spec allows for drift and there are several.
     """
 
-    index: np.ndarray
+    experiments: np.ndarray
     targets: Array
     readings: Array
     known_variance: Array

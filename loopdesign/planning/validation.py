@@ -51,10 +51,10 @@ def _validate_result(
     models: Models, result: str, observed: Observations, folding: Folding, names: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
     prior, error = models.priors.get(result), models.spec.results[result].error or 0.0
-    data, folds = models.data(observed, prior), folding.split(models, observed.index)
+    data, folds = models.data(observed, prior), folding.split(models, observed.experiments)
     by_model: dict[str, list[dict[str, float]]] = defaultdict(list)
     for number, (train, test) in enumerate(folds, start=1):
-        known, encoded = observed.rows(train), models.encode(models.rows[observed.index[test]])
+        known, encoded = observed.rows(train), models.encode(models.rows[observed.experiments[test]])
         build = Builder(data.rows(torch.from_numpy(train)))
         for name in names:
             log.info("Validating %s: fold %d of %d, %s", result, number, len(folds), name)
@@ -115,7 +115,7 @@ def _validate_failures(models: Models, observed: Observations, folding: Folding)
     data, failed = models.data(observed, None), observed.targets == 0
     truth: list[bool] = []
     calls: dict[str, list[bool]] = defaultdict(list)
-    for train, test in folding.split(models, observed.index):
+    for train, test in folding.split(models, observed.experiments):
         known = data.rows(torch.from_numpy(train))
         truth += failed[test].tolist()
         usual = [bool(failed[train].mean() > 0.5)] * len(test)

@@ -85,14 +85,19 @@ class Updater:
 
     def _new_values(self, experiment: Experiment, rows: Sequence[Row]) -> Values:
         values: Values = {}
+        stated: Values = {}
         for row in rows:
             for name, value in row.values.items():
+                # Planned values count too, or an id copied onto another recipe's row would merge the two.
+                if value is not None and not same_value(stated.setdefault(name, value), value):
+                    raise Unplaceable(
+                        f"{experiment.id} has two different values for {name}. Make its rows agree, or check their ids."
+                    )
                 if news.is_known_value(experiment, name, value):
                     continue
                 if row.id and (fault := self._levels.fault(name, value)):
                     raise Unplaceable(fault)
-                if not same_value(values.setdefault(name, value), value):
-                    raise Unplaceable(f"{experiment.id} has two different values for {name}. Make its rows agree.")
+                values.setdefault(name, value)
         return values
 
     def _add_readings(self, experiment: Experiment, rows: Sequence[Row]) -> Readings:

@@ -140,7 +140,7 @@ class Planner:
                 and experiment.role not in (None, Role.CONTROL)
             ):
                 spoilt[experiment.sample or experiment.id].append(experiment)
-        picks = []
+        picks, latest = [], max((e.batch or 0 for e in self.experiments), default=0) if spoilt else 0
         for experiments in spoilt.values():
             tests = self.space.pack([experiment.planned for experiment in experiments])
             if self._offered(tests).all():
@@ -154,6 +154,9 @@ class Planner:
                         tests,
                     )
                 )
+            elif max(e.batch or 0 for e in experiments) == latest:
+                ids = ", ".join(e.id for e in experiments)
+                log.warning("%s: not queued again, because the spec no longer offers this recipe.", ids)
         return picks
 
     def _offered(self, tests: Array) -> Array:

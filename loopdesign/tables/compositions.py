@@ -153,20 +153,26 @@ def _from_columns(
     spec: Composition, columns: dict[str, int], numbers: NumberReader, planned: Sequence[Value]
 ) -> list[Amounts | None]:
     rows: list[Amounts] = [{} for _ in planned]
-    blank = np.ones(len(rows), bool)
+    blank: dict[str, list[bool]] = {}
     for component, column in columns.items():
         values = _amounts(numbers, column, spec)
-        blank &= np.isnan(values)
+        blank[component] = np.isnan(values).tolist()
         present = np.flatnonzero(values > 0)
         for row, amount in zip(present.tolist(), values[present].tolist(), strict=True):
             rows[row][component] = amount
 
-    def as_made(given: Amounts, plan: Value, is_blank: bool) -> Amounts | None:
+    def as_made(row: int, given: Amounts, plan: Value) -> Amounts | None:
         if not isinstance(plan, dict):
             return given
-        return None if is_blank else {c: amount for c, amount in plan.items() if c not in columns} | given
+        if all(cells[row] for cells in blank.values()):
+            return None
+        made = {c: amount for c, amount in plan.items() if c not in columns} | given
+        cleared = {c: amount for c, amount in plan.items() if c in columns and blank[c][row]}
+        # An empty cell means as planned, unless the others have taken up most of its amount.
+        replaced = sum(plan.values()) - sum(made.values()) < sum(cleared.values()) / 2
+        return made if replaced else made | cleared
 
-    return list(map(as_made, rows, planned, blank.tolist()))
+    return list(map(as_made, range(len(rows)), rows, planned))
 
 
 def _from_slots(

@@ -249,3 +249,32 @@ def test_threads_that_share_a_campaign_lose_nothing(start):
         thread.join()
     assert [len(e.readings["y"]) for e in stored(campaign).experiments] == [1] * 12
     assert campaign.export()["y"].tolist() == list(range(12))
+
+
+def test_an_id_copied_onto_another_recipes_row_is_refused(start):
+    campaign = start(spec())
+    batch = campaign.propose(2)
+    before = store_bytes(campaign)
+    with pytest.raises(InputError, match="two different values"):
+        campaign.tell(batch.assign(id=batch["id"][0], y=[1, 2]))
+    assert store_bytes(campaign) == before
+
+
+def test_a_cleared_component_stays_as_planned_unless_another_took_its_place(start):
+    campaign = start(spec(parameters=CATALYST))
+    batch = campaign.propose(12)
+    kept, swapped = batch[(batch["Li"] > 0) & (batch["Mg"] > 0)].to_dict("records")[:2]
+    tell(campaign, kept["id"], Li=None, Mg=kept["Mg"], Mn=kept["Mn"], y=1)
+    tell(campaign, swapped["id"], Li=None, Mg=swapped["Mg"] + swapped["Li"], Mn=swapped["Mn"], y=1)
+    assert row(campaign, kept["id"])["catalyst"] == kept["catalyst"]
+    assert "Li" not in row(campaign, swapped["id"])["catalyst"]
+
+
+def test_a_retry_that_the_spec_no_longer_offers_is_named(start, caplog):
+    campaign = start(spec())
+    (id,) = campaign.propose(1)["id"]
+    tell(campaign, id, status="equipment")
+    with (campaign.folder / "campaign.toml").open("a") as file:
+        file.write('\n[parameters.flow]\ntype = "number"\nrange = [1, 5]\n')
+    assert "retry" not in campaign.propose(2)["role"].tolist()
+    assert f"{id}: not queued again" in caplog.text

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from loopdesign.commands import modelling, terminal
+from loopdesign.commands.arguments import AsJson, Folder
 from loopdesign.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="An experiment's id.")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Experiments' ids.")]
 Reason = Annotated[str, typer.Option(help="Why. Kept in the record.")]
@@ -107,7 +107,7 @@ def ingest(
 
 
 @app.command()
-def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False) -> None:
+def status(folder: Folder, as_json: AsJson = False) -> None:
     """Where the campaign stands, and the next thing to do."""
     with _campaign(folder) as campaign:
         (terminal.show_json if as_json else terminal.show_status)(campaign.status())

@@ -6,12 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 from loopdesign.commands import modelling_terminal, terminal
+from loopdesign.commands.arguments import AsJson, Folder
 from loopdesign.domain.errors import counted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="For programs.")]
 
 
 @app.command()

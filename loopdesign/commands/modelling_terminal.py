@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 
-from loopdesign.commands.terminal import _MOST_ROWS, _plain, _print, _shown, say
+from loopdesign.commands.terminal import MOST_ROWS, cell_text, display, plain_text, say
 from loopdesign.domain.errors import counted
 
 if TYPE_CHECKING:
@@ -24,10 +24,10 @@ _CONFUSION = ("failed_as_failed", "failed_as_made", "made_as_failed", "made_as_m
 def _show_table(headings: Sequence[str], *rows: Sequence[object]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        table.add_column(_plain(heading), overflow="fold")
+        table.add_column(plain_text(heading), overflow="fold")
     for row in rows:
-        table.add_row(*map(_plain, row))
-    _print(table)
+        table.add_row(*map(plain_text, row))
+    display(table)
 
 
 def _figure(value: float | None, spread: float | None = None, digits: int = 3) -> str:
@@ -62,12 +62,15 @@ def show_validation(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> No
 def show_predictions(spec: "Spec", table: "pd.DataFrame") -> None:
     given = [name for name in spec.parameters if name in table]
     rows = (
-        [*(_shown(row[name]) for name in given), *(_figure(row[f"{r}_mean"], row[f"{r}_sd"], 4) for r in spec.results)]
-        for row in table.head(_MOST_ROWS).to_dict("records")
+        [
+            *(cell_text(row[name]) for name in given),
+            *(_figure(row[f"{r}_mean"], row[f"{r}_sd"], 4) for r in spec.results),
+        ]
+        for row in table.head(MOST_ROWS).to_dict("records")
     )
     _show_table([*given, *(f"{name} (predicted)" for name in spec.results)], *rows)
-    if len(table) > _MOST_ROWS:
-        say(f"... and {len(table) - _MOST_ROWS:,} more. `--out FILE` writes them all.")
+    if len(table) > MOST_ROWS:
+        say(f"... and {len(table) - MOST_ROWS:,} more. `--out FILE` writes them all.")
     say("± is the standard deviation of one new measurement.")
 
 
@@ -80,7 +83,7 @@ def show_replay(replay: "Replay", report: Path) -> None:
     )
     say(f"Best {replay.measure} so far, mean ± standard error. The table's best is {replay.possible:.4g}.")
     headings, *rows = batch_cells(replay)
-    _show_table(headings, *rows[:: -math.ceil(len(rows) / _MOST_ROWS)][::-1])
+    _show_table(headings, *rows[:: -math.ceil(len(rows) / MOST_ROWS)][::-1])
     say("")
     _show_table(*summary_cells(replay))
     for note in replay.notes:

@@ -22,15 +22,15 @@ if TYPE_CHECKING:
     from loopdesign.loop.turns import Turn
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MOST_ROWS, _MOST_BEST = 24, 5
+MOST_ROWS, _MOST_BEST = 24, 5
 _spinning: list[Any] = []
 
 
-def _plain(text: object) -> Text:
+def plain_text(text: object) -> Text:
     return Text(_CONTROL_CODES.sub("?", str(text)))
 
 
-def _print(content: Text | Table, stderr: bool = False) -> None:
+def display(content: Text | Table, stderr: bool = False) -> None:
     for spinner in _spinning:
         spinner.stop()
     console = Console(stderr=stderr)
@@ -40,7 +40,7 @@ def _print(content: Text | Table, stderr: bool = False) -> None:
 
 
 def say(text: str, stderr: bool = False) -> None:
-    _print(_plain(text), stderr)
+    display(plain_text(text), stderr)
 
 
 class _Progress(logging.Handler):
@@ -50,7 +50,7 @@ class _Progress(logging.Handler):
         if record.levelno > logging.INFO:
             say(record.getMessage(), stderr=True)
         else:
-            _spinning[-1].update(_plain(record.getMessage()))
+            _spinning[-1].update(plain_text(record.getMessage()))
             _spinning[-1].start()
 
 
@@ -82,12 +82,12 @@ def show_json(data: Mapping[str, Any]) -> None:
     typer.echo(json.dumps(data, indent=2))
 
 
-def _shown(value: Any) -> str:
+def cell_text(value: Any) -> str:
     return "?" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _pairs(values: Mapping[str, Any]) -> str:
-    return "; ".join(f"{name} = {_shown(value)}" for name, value in values.items())
+    return "; ".join(f"{name} = {cell_text(value)}" for name, value in values.items())
 
 
 def show_status(status: Mapping[str, Any]) -> None:
@@ -145,16 +145,16 @@ def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
     predicted = [name for name in spec.objectives if name in (turn.proposed[0].forecast or {}).get("results", ())]
     table = Table(box=None, pad_edge=False)
     for heading in ["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"]:
-        table.add_column(_plain(heading), overflow="fold", no_wrap=heading == "id")
-    for experiment in turn.proposed[:_MOST_ROWS]:
+        table.add_column(plain_text(heading), overflow="fold", no_wrap=heading == "id")
+    for experiment in turn.proposed[:MOST_ROWS]:
         results = (experiment.forecast or {}).get("results", {})
-        cells = [_shown(printed(spec, name, experiment.planned[name])) for name in spec.parameters]
+        cells = [cell_text(printed(spec, name, experiment.planned[name])) for name in spec.parameters]
         cells += [f"{results[name]['mean']:.4g} ± {results[name]['sd']:.2g}" for name in predicted]
-        table.add_row(*map(_plain, [experiment.id, *cells, experiment.role]))
+        table.add_row(*map(plain_text, [experiment.id, *cells, experiment.role]))
     say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}.")
-    _print(table)
-    if len(turn.proposed) > _MOST_ROWS:
-        say(f"... and {len(turn.proposed) - _MOST_ROWS} more.")
+    display(table)
+    if len(turn.proposed) > MOST_ROWS:
+        say(f"... and {len(turn.proposed) - MOST_ROWS} more.")
     say(f"Report: {folder / 'reports' / f'batch-{turn.batch:03d}.html'}")
 
 

@@ -128,7 +128,9 @@ class Models:
     def data(self, observed: Observations, prior: ResultModel | None) -> Data:
         encoder, extra = self.encoder, (1,) * (prior is not None)
         return Data(
-            _widened(self.encode(self.rows[observed.experiments]), encoder.plain, prior, torch.from_numpy(observed.lots)),
+            _widened(
+                self.encode(self.rows[observed.experiments]), encoder.plain, prior, torch.from_numpy(observed.lots)
+            ),
             (*extra, *encoder.radial),
             (*encoder.additive, *extra, *filter(None, [observed.lots.shape[1]])),
             torch.from_numpy(observed.targets),

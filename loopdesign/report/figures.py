@@ -13,7 +13,7 @@ from loopdesign.report.display import Shown, titled
 from loopdesign.report.progress import MOST_POINTS, Progress, thinned
 
 Json = dict[str, Any]
-_BLUE, _GREY, _LILAC, _GREEN, _ORANGE = "#1f5fa8", "#8d96a0", "#c3b1dc", "#177245", "#c2620a"
+BLUE, GREY, _LILAC, GREEN, ORANGE = "#1f5fa8", "#8d96a0", "#c3b1dc", "#177245", "#c2620a"
 _RECIPES_IN_HOVER_UP_TO = 300
 
 
@@ -66,10 +66,10 @@ def _points(spec: Spec, progress: Progress, name: str, rows: Indices, x: Array, 
 def _groups(progress: Progress, known: Mask) -> list[tuple[str, Indices, Json]]:
     groups: list[tuple[str, Mask, Json]] = [
         ("Prior data", progress.prior, {"color": _LILAC}),
-        ("History", progress.history & progress.counts, {"color": _GREY}),
-        ("History, misses a limit", progress.history & ~progress.counts, {"color": _GREY, "symbol": "circle-open"}),
-        ("This campaign", progress.own & progress.counts, {"color": _BLUE}),
-        ("Misses a limit", progress.own & ~progress.counts, {"color": _BLUE, "symbol": "circle-open"}),
+        ("History", progress.history & progress.counts, {"color": GREY}),
+        ("History, misses a limit", progress.history & ~progress.counts, {"color": GREY, "symbol": "circle-open"}),
+        ("This campaign", progress.own & progress.counts, {"color": BLUE}),
+        ("Misses a limit", progress.own & ~progress.counts, {"color": BLUE, "symbol": "circle-open"}),
     ]
     return [(name, np.flatnonzero(mask & known), marker) for name, mask, marker in groups if (mask & known).any()]
 
@@ -84,23 +84,23 @@ def _proposed(progress: Progress, y: str, x: str | None = None, after: int = 0) 
         "y": [p[y].mean for _, p in awaited],
         "text": [_literal(f"{e.id}: {y} {p[y].text} ({p[y].interval})") for e, p in awaited],
         "hoverinfo": "text",
-        "marker": {"color": _ORANGE, "symbol": "diamond", "size": 8},
+        "marker": {"color": ORANGE, "symbol": "diamond", "size": 8},
         "error_y": {"array": [p[y].margin for _, p in awaited], "visible": not x, "thickness": 1, "width": 0},
     }
     return [trace] if awaited else []
 
 
-def _axis(title: str, **more: Any) -> Json:
+def axis_layout(title: str, **more: Any) -> Json:
     plain = {"gridcolor": "#e8ebee", "zeroline": False, "automargin": True}
     return {"title": {"text": _literal(title), "standoff": 8}, **plain, **more}
 
 
 def _counting_axis(title: str, count: int, **more: Any) -> Json:
     whole = {"dtick": 1} if count < 8 else {}
-    return _axis(title, showgrid=False, range=[0.5 - count * 0.02, count * 1.02 + 0.5], **whole, **more)
+    return axis_layout(title, showgrid=False, range=[0.5 - count * 0.02, count * 1.02 + 0.5], **whole, **more)
 
 
-def _figure(title: str, groups: list[tuple[str, Indices, Json]], traces: list[Json], **layout: Any) -> Figure:
+def make_figure(title: str, groups: list[tuple[str, Indices, Json]], traces: list[Json], **layout: Any) -> Figure:
     style = {
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12},
@@ -128,14 +128,14 @@ def _in_order(spec: Spec, progress: Progress, name: str, known: Mask) -> Figure:
         for label, rows, marker in groups
     ]
     inherited, set_here = thinned(records[records < before]), thinned(records[records >= before])
-    line = {"name": "Best so far", "mode": "lines", "line": {"color": _GREEN, "shape": "hv"}, "hoverinfo": "skip"}
+    line = {"name": "Best so far", "mode": "lines", "line": {"color": GREEN, "shape": "hv"}, "hoverinfo": "skip"}
     if len(inherited):
         steps = {"x": [*place[inherited].tolist(), before + 0.5], "y": values[[*inherited, inherited[-1]]].tolist()}
         traces.append(line | steps | {"xaxis": earlier_axis, "showlegend": not width})
     if width and len(records):
         x = [*[0.0] * len(inherited[-1:]), *place[set_here].tolist(), width + 0.5]
         traces.append(line | {"x": x, "y": values[[*inherited[-1:], *set_here, records[-1]]].tolist()})
-    layout: Json = {"yaxis": _axis(titled(name, objective.unit))}
+    layout: Json = {"yaxis": axis_layout(titled(name, objective.unit))}
     if not width:
         layout["xaxis"] = _counting_axis("earlier data, in order", before)
     else:
@@ -146,7 +146,7 @@ def _in_order(spec: Spec, progress: Progress, name: str, known: Mask) -> Figure:
     if objective.value is not None:
         level = {"y0": objective.value, "y1": objective.value, "line": {"dash": "dot", "width": 1}}
         layout["shapes"] = [{"type": "line", "xref": "paper", "x0": 0, "x1": 1, **level}]
-    return _figure(f"{name}: {_goal(spec, name)}", groups, traces + proposed, **layout)
+    return make_figure(f"{name}: {_goal(spec, name)}", groups, traces + proposed, **layout)
 
 
 def _goal(spec: Spec, name: str) -> str:
@@ -160,9 +160,9 @@ def _trade_off(spec: Spec, progress: Progress, x: str, y: str, known: Mask, fron
     across, up, groups = progress.results[x], progress.results[y], _groups(progress, known)
     traces = [_points(spec, progress, label, thinned(rows), across, up, **marker) for label, rows, marker in groups]
     if len(front):
-        traces.append(_points(spec, progress, "Pareto front", thinned(front), across, up, color=_GREEN, size=10))
+        traces.append(_points(spec, progress, "Pareto front", thinned(front), across, up, color=GREEN, size=10))
         if len(spec.objectives) == 2 and all(o.goal != "target" for o in spec.objectives.values()):
             # The front comes best at x first, so steps drawn this way enclose just what it beats.
-            traces[-1] |= {"mode": "lines+markers", "line": {"color": _GREEN, "shape": "hv", "width": 1}}
-    axes = {f"{axis}axis": _axis(titled(name, spec.objectives[name].unit)) for axis, name in (("x", x), ("y", y))}
-    return _figure(f"{y} against {x}", groups, traces + _proposed(progress, y, x), **axes)
+            traces[-1] |= {"mode": "lines+markers", "line": {"color": GREEN, "shape": "hv", "width": 1}}
+    axes = {f"{axis}axis": axis_layout(titled(name, spec.objectives[name].unit)) for axis, name in (("x", x), ("y", y))}
+    return make_figure(f"{y} against {x}", groups, traces + _proposed(progress, y, x), **axes)

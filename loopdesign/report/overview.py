@@ -20,7 +20,7 @@ class Check:
     """One result's model beside always guessing the mean."""
 
     name: str
-    grade: Literal["good", "fair", "poor", "unknown"]
+    grade: Literal["good", "fair", "poor"]
     verdict: str
     detail: str
 
@@ -32,8 +32,6 @@ def model_checks(view: Snapshot) -> list[Check]:
 
 def _check(name: str, unit: str | None, stored: dict[str, Any]) -> Check:
     results = counted(stored["rows"], "result")
-    if "rmse" not in stored:
-        return Check(name, "unknown", "not checked", f"{results} are too many to leave out one at a time.")
     error, plain = stored["rmse"], stored["rmse_of_mean"]
     detail = (
         f"Typical error {with_unit(figure(error), unit)}, against {with_unit(figure(plain), unit)} for the mean. "

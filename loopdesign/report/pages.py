@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 def write_batch_report(workspace: Workspace, number: int) -> Path:
     """The campaign as it stood when the batch was proposed, whatever has happened since."""
     path = workspace.folder / "reports" / f"batch-{number:03d}.html"
-    return _write(path, "batch.html", _facts(Snapshot.at_batch(workspace, number)))
+    return write_page(path, "batch.html", _facts(Snapshot.at_batch(workspace, number)))
 
 
 def write_summary(workspace: Workspace) -> Path:
     facts = _facts(Snapshot(workspace.spec, workspace.record)) | {"next": status.summarise(workspace)["next"]}
-    return _write(workspace.folder / "reports" / "summary.html", "summary.html", facts)
+    return write_page(workspace.folder / "reports" / "summary.html", "summary.html", facts)
 
 
 def _facts(view: Snapshot) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def _facts(view: Snapshot) -> dict[str, Any]:
     }
 
 
-def _write(path: Path, template: str, facts: dict[str, Any]) -> Path:
+def write_page(path: Path, template: str, facts: dict[str, Any]) -> Path:
     page = _templates().get_template(template).render(facts, plotly=_plotly_script() if facts["figures"] else "")
     write_whole(path, page.encode(errors="replace"))
     return path

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from loopdesign.loop.replay import AX, OURS, RANDOM, Replay
-from loopdesign.report.figures import _BLUE, _GREEN, _GREY, _ORANGE, Figure, Json, _axis, _figure
-from loopdesign.report.pages import _write
+from loopdesign.report.figures import BLUE, GREEN, GREY, ORANGE, Figure, Json, axis_layout, make_figure
+from loopdesign.report.pages import write_page
 
-_LINES = {OURS: (_BLUE, "solid"), RANDOM: (_GREY, "dash"), AX: (_ORANGE, "dashdot")}
+_LINES = {OURS: (BLUE, "solid"), RANDOM: (GREY, "dash"), AX: (ORANGE, "dashdot")}
 
 
 def write_replay_report(folder: str | Path, replay: Replay) -> Path:
@@ -20,7 +20,7 @@ def write_replay_report(folder: str | Path, replay: Replay) -> Path:
         _curve(curves, "top_finds", "Finds in the top 1%", f"found, of {replay.top_rows:,}"),
     ]
     facts = {"replay": replay, "summary": summary_cells(replay), "batches": batch_cells(replay), "figures": figures}
-    return _write(Path(folder) / "reports" / "replay.html", "replay.html", facts)
+    return write_page(Path(folder) / "reports" / "replay.html", "replay.html", facts)
 
 
 def summary_cells(replay: Replay) -> list[list[str]]:
@@ -61,5 +61,5 @@ def _curve(curves: pd.DataFrame, name: str, title: str, axis: str, possible: flo
         traces += [band | faint | {"legendgroup": method}, line | {"mode": "lines+markers", "legendgroup": method}]
     if possible is not None:
         level = {"x": [0, float(curves["experiments"].max())], "y": [possible] * 2, "mode": "lines"}
-        traces.append(level | {"name": "best in the table", "line": {"color": _GREEN, "dash": "dot", "width": 1}})
-    return _figure(title, [], traces, xaxis=_axis("experiments", showgrid=False), yaxis=_axis(axis))
+        traces.append(level | {"name": "best in the table", "line": {"color": GREEN, "dash": "dot", "width": 1}})
+    return make_figure(title, [], traces, xaxis=axis_layout("experiments", showgrid=False), yaxis=axis_layout(axis))

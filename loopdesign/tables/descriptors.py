@@ -40,7 +40,10 @@ def _read(path: Path, offered: Sequence[str]) -> pd.DataFrame:
     names, numbers = [label_of(cell) for cell in grid.columns[filled[0]]], NumberReader(grid, filled[1:])
     table = pd.DataFrame({column: numbers.numbers(column) for column in filled[1:]}, index=names)
     if grid.problems:
-        raise refusal(list(grid.problems.values()), "A table of descriptors has names in its first column and numbers in the others.")
+        raise refusal(
+            list(grid.problems.values()),
+            "A table of descriptors has names in its first column and numbers in the others.",
+        )
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path.name} has {quoted(twice)} more than once. Keep one row for each.")
     if missing := [name for name in offered if name not in table.index]:

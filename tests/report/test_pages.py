@@ -97,13 +97,6 @@ def test_a_model_of_noise_is_called_out_at_the_top(informed, report):
     assert "no better than guessing the mean" in page[""].partition("Best so far")[0]
 
 
-def test_a_model_too_large_to_check_says_so(informed, report, monkeypatch):
-    monkeypatch.setattr("loopdesign.surrogates.gp.BlockGP.held_out", lambda self: None)
-    campaign = informed()
-    campaign.propose()
-    assert "conversion: not checked" in report(campaign)["trust"]
-
-
 def test_a_lucky_reading_is_shown_beside_the_models_choice(informed, report):
     old = table(np.repeat(range(100, 301, 20), 4))
     old.conversion += np.tile([-9, -3, 3, 9], 11)

@@ -10,6 +10,7 @@ from loopdesign.domain.parameters import Category
 from loopdesign.domain.records import Experiment, Kind, Origin
 from loopdesign.domain.spec import Spec
 from loopdesign.loop.matching import Matcher, Provenance
+from loopdesign.loop.samples import shared_by_samples
 from loopdesign.loop.updates import Unplaceable, Updater
 from loopdesign.store.record import Draft, Record
 from loopdesign.tables.reader import Row
@@ -60,7 +61,7 @@ class Taker:
         for row in rows:
             if row.id:
                 by_id[row.id].append(row)
-        for id, group in by_id.items():
+        for id, group in shared_by_samples(self.spec, self.record, by_id).items():
             if id in self.record.by_id:
                 self._update(self.record.by_id[id], group)
             else:

@@ -101,4 +101,4 @@ def test_validate_prints_what_its_json_holds(campaign):
     assert shown[0].startswith(f"{RATE}: 15 results in 3 folds")
     assert [line.split()[0] for line in shown[2:4]] == ["gp", "mean"]
     assert float(shown[2].split()[1]) == pytest.approx(scores["gp"]["rmse"], rel=0.01)
-    assert 'no column "paper"' in command("validate", campaign.folder, "--group", "paper", status=2).stderr
+    assert 'a column "paper"' in command("validate", campaign.folder, "--group", "paper", status=2).stderr

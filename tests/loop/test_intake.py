@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from loopdesign import Campaign, InputError
-from tests.loop.kit import CATALYST, STABILITY, edit, row, spec, store_bytes, stored, tell
+from tests.loop.kit import CATALYST, STABILITY, append, edit, row, spec, store_bytes, stored, tell
 
 
 def runs(*rows, columns=("loading", "ligand", "y")):
@@ -274,7 +274,17 @@ def test_a_retry_that_the_spec_no_longer_offers_is_named(start, caplog):
     campaign = start(spec())
     (id,) = campaign.propose(1)["id"]
     tell(campaign, id, status="equipment")
-    with (campaign.folder / "campaign.toml").open("a") as file:
-        file.write('\n[parameters.flow]\ntype = "number"\nrange = [1, 5]\n')
+    append(campaign, '\n[parameters.flow]\ntype = "number"\nrange = [1, 5]\n')
     assert "retry" not in campaign.propose(2)["role"].tolist()
     assert f"{id}: not queued again" in caplog.text
+
+
+def test_a_swept_samples_rows_share_its_composition_and_its_failure(start):
+    campaign = start(spec(parameters=CATALYST + '[parameters.t]\ntype = "number"\nsweep = [700, 750]\n'))
+    batch = campaign.propose(4)
+    made, lost = (tests["id"].tolist() for _, tests in batch.groupby("sample"))
+    tell(campaign, made[0], Li=11, Mg=89, Mn=0, y=1)
+    tell(campaign, lost[0], status="failed")
+    assert row(campaign, made[1])[["catalyst", "status"]].tolist() == ["Mg 89, Li 11", "pending"]
+    assert row(campaign, lost[1])["status"] == "failed"
+    assert campaign.tell(campaign.export()).updated == 0

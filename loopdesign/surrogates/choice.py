@@ -11,7 +11,8 @@ from loopdesign.surrogates.gp import EXACT_ROWS, BlockGP
 from loopdesign.surrogates.trees import Trees
 
 KINDS = ("gp", "forest", "random-forest", "boosted", "blend")
-ROWS_WORTH_TREES = 300
+# Below this, trees would take a large share of the time for a batch.
+ROWS_WORTH_TREES = 1000
 Z90 = 1.6449
 
 
@@ -20,7 +21,7 @@ def choose(rows: int, only_numbers: bool, drifts: bool) -> tuple[str, str]:
     if drifts:
         return "gp", "only the GP models drift between batches"
     if rows < ROWS_WORTH_TREES:
-        return "gp", f"fewer than {ROWS_WORTH_TREES} results"
+        return "gp", f"fewer than {ROWS_WORTH_TREES:,} results"
     if only_numbers:
         return "gp", "all parameters are numbers"
     if rows <= EXACT_ROWS:

@@ -1,13 +1,11 @@
 """What `validate`, `predict` and `replay` print."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.table import Table
-
-from loopdesign.commands.terminal import MOST_ROWS, cell_text, display, plain_text, say
+from loopdesign.commands.terminal import MOST_ROWS, cell_text, say, show_table
 from loopdesign.domain.errors import counted
 
 if TYPE_CHECKING:
@@ -19,15 +17,6 @@ if TYPE_CHECKING:
 _METRICS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "spearman": "Spearman", "coverage_90": "90% coverage"}
 _RATES = {"precision": "precision", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 _CONFUSION = ("failed_as_failed", "failed_as_made", "made_as_failed", "made_as_made")
-
-
-def _show_table(headings: Sequence[str], *rows: Sequence[object]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(plain_text(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain_text, row))
-    display(table)
 
 
 def _figure(value: float | None, spread: float | None = None, digits: int = 3) -> str:
@@ -49,14 +38,14 @@ def show_validation(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> No
         size = ranked[0][1]
         say(f"{name}: {counted(size['rows'], 'result')} in {counted(size['folds'], 'fold')}, ± the spread over folds.")
         rows = ([model, *(_figure(found[m], found[f"{m}_sd"]) for m in _METRICS)] for model, found in ranked)
-        _show_table(["model", *_METRICS.values()], *rows)
+        show_table(["model", *_METRICS.values()], *rows)
     if classifiers := scores.get("status"):
         say("Which recipes cannot be made. Each count reads: what happened, as what was predicted.")
         rows = (
             [model, *(found["confusion"][key] for key in _CONFUSION), *(_figure(found[rate]) for rate in _RATES)]
             for model, found in classifiers.items()
         )
-        _show_table(["model", *(key.replace("_", " ") for key in _CONFUSION), *_RATES.values()], *rows)
+        show_table(["model", *(key.replace("_", " ") for key in _CONFUSION), *_RATES.values()], *rows)
 
 
 def show_predictions(spec: "Spec", table: "pd.DataFrame") -> None:
@@ -68,7 +57,7 @@ def show_predictions(spec: "Spec", table: "pd.DataFrame") -> None:
         ]
         for row in table.head(MOST_ROWS).to_dict("records")
     )
-    _show_table([*given, *(f"{name} (predicted)" for name in spec.results)], *rows)
+    show_table([*given, *(f"{name} (predicted)" for name in spec.results)], *rows)
     if len(table) > MOST_ROWS:
         say(f"... and {len(table) - MOST_ROWS:,} more. `--out FILE` writes them all.")
     say("± is the standard deviation of one new measurement.")
@@ -83,9 +72,9 @@ def show_replay(replay: "Replay", report: Path) -> None:
     )
     say(f"Best {replay.measure} so far, mean ± standard error. The table's best is {replay.possible:.4g}.")
     headings, *rows = batch_cells(replay)
-    _show_table(headings, *rows[:: -math.ceil(len(rows) / MOST_ROWS)][::-1])
+    show_table(headings, *rows[:: -math.ceil(len(rows) / MOST_ROWS)][::-1])
     say("")
-    _show_table(*summary_cells(replay))
+    show_table(*summary_cells(replay))
     for note in replay.notes:
         say(note)
     say(f"Report: {report}")

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,15 @@ def display(content: Text | Table, stderr: bool = False) -> None:
 
 def say(text: str, stderr: bool = False) -> None:
     display(plain_text(text), stderr)
+
+
+def show_table(headings: Sequence[str], *rows: Sequence[object]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(plain_text(heading), overflow="fold", no_wrap=heading == "id")
+    for row in rows:
+        table.add_row(*map(plain_text, row))
+    display(table)
 
 
 class _Progress(logging.Handler):
@@ -143,16 +152,14 @@ def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
     if not turn.batch:
         return
     predicted = [name for name in spec.objectives if name in (turn.proposed[0].forecast or {}).get("results", ())]
-    table = Table(box=None, pad_edge=False)
-    for heading in ["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"]:
-        table.add_column(plain_text(heading), overflow="fold", no_wrap=heading == "id")
+    rows = []
     for experiment in turn.proposed[:MOST_ROWS]:
         results = (experiment.forecast or {}).get("results", {})
         cells = [cell_text(printed(spec, name, experiment.planned[name])) for name in spec.parameters]
         cells += [f"{results[name]['mean']:.4g} ± {results[name]['sd']:.2g}" for name in predicted]
-        table.add_row(*map(plain_text, [experiment.id, *cells, experiment.role]))
+        rows.append([experiment.id, *cells, experiment.role])
     say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}.")
-    display(table)
+    show_table(["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"], *rows)
     if len(turn.proposed) > MOST_ROWS:
         say(f"... and {len(turn.proposed) - MOST_ROWS} more.")
     say(f"Report: {folder / 'reports' / f'batch-{turn.batch:03d}.html'}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopdesign.domain.axes import Array
+from loopdesign.domain.axes import Array, Mask
 from loopdesign.domain.elements import is_element
 from loopdesign.domain.errors import quoted
 from loopdesign.domain.parameters import Composition
@@ -153,10 +153,10 @@ def _from_columns(
     spec: Composition, columns: dict[str, int], numbers: NumberReader, planned: Sequence[Value]
 ) -> list[Amounts | None]:
     rows: list[Amounts] = [{} for _ in planned]
-    blank: dict[str, list[bool]] = {}
+    blank: dict[str, Mask] = {}
     for component, column in columns.items():
         values = _amounts(numbers, column, spec)
-        blank[component] = np.isnan(values).tolist()
+        blank[component] = np.isnan(values)
         present = np.flatnonzero(values > 0)
         for row, amount in zip(present.tolist(), values[present].tolist(), strict=True):
             rows[row][component] = amount

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from loopdesign import Campaign
 from loopdesign.commands.modelling import app
 
 SPEC = """
@@ -21,6 +22,13 @@ type = "number"
 """
 RATE = "[red]rate"
 LINE = pd.DataFrame({"x": range(30), RATE: [2.0 * x + x % 3 for x in range(30)]})
+METRICS = {"rmse": 1.25, "mae": 1.0, "r2": 0.9, "spearman": 0.8, "coverage_90": 0.875}
+FOUND = METRICS | {f"{name}_sd": 0.05 for name in METRICS} | {"rows": 30, "folds": 3}
+CONFUSION = {"failed_as_failed": 4, "failed_as_made": 1, "made_as_failed": 2, "made_as_made": 23}
+SCORES = {
+    RATE: {"mean": FOUND | {"rmse": 120.0, "coverage_90": None, "coverage_90_sd": None}, "gp": FOUND},
+    "status": {"forest": {"confusion": CONFUSION, "precision": 2 / 3, "recall": 0.8, "f1": 8 / 11, "accuracy": 0.9}},
+}
 
 
 def command(*words, status=0):
@@ -91,6 +99,24 @@ def test_faulty_input_is_one_message_and_no_input_is_overwritten(campaign, tmp_p
     file.write_text("x\n1\n")
     for out in (file, campaign.folder / "pool.csv"):
         assert "is an input file" in command("predict", campaign.folder, file, "--out", out, status=2).stderr
+
+
+def test_validate_passes_its_options_on_and_prints_the_answer(campaign, monkeypatch):
+    calls = []
+    monkeypatch.setattr(Campaign, "validate", lambda _, **options: calls.append(options) or SCORES, raising=False)
+    options = ["--folds", 3, "--group", "paper", "--by", "time", "--models", "gp, mean", "--json"]
+    assert json.loads(command("validate", campaign.folder, *options).stdout) == SCORES
+    shown = lines(command("validate", campaign.folder))
+    assert calls == [
+        {"folds": 3, "group": "paper", "by": "time", "models": ["gp", "mean"]},
+        {"folds": 5, "group": None, "by": "random", "models": None},
+    ]
+    assert shown[0].startswith(f"{RATE}: 30 results in 3 folds")
+    assert shown[2:4] == [
+        "gp 1.25 ± 0.05 1 ± 0.05 0.9 ± 0.05 0.8 ± 0.05 0.875 ± 0.05",
+        "mean 120 ± 0.05 1 ± 0.05 0.9 ± 0.05 0.8 ± 0.05 -",
+    ]
+    assert shown[-1] == "forest 4 1 2 23 0.667 0.8 0.727 0.9"
 
 
 def test_validate_prints_what_its_json_holds(campaign):

@@ -39,7 +39,7 @@ def test_each_kind_learns_and_its_intervals_hold_new_readings(build, kind):
     found = model.predict(unseen.features)
     errors = unseen.targets - found.mean
     deviation = widening(model, build.data.targets) * (found.variance + model.noise).sqrt()
-    assert errors.std() < 0.5 * unseen.targets.std()
+    assert errors.std() < (0.5 if kind == "boosted" else 0.4) * unseen.targets.std()
     assert 0.83 < (errors.abs() <= Z90 * deviation).double().mean() < 0.98
 
 

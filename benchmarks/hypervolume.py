@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -14,7 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from benchmarks.campaigns import ROW, started
+from benchmarks.campaigns import answered, started
+from benchmarks.data import public
 from benchmarks.tables import estimate, print_table, verdict
 
 BATCH, EXPERIMENTS = 5, 50
@@ -30,10 +30,7 @@ class Table:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        folder = os.environ.get("LOOPDESIGN_DATA")
-        if not folder or not (copies := sorted(Path(folder).rglob(self.file))):
-            sys.exit(f"{self.file} was not found. Set LOOPDESIGN_DATA to a folder that holds it.")
-        return pd.read_csv(copies[0], keep_default_na=False)[[*self.categories, *self.numbers, *self.goals]]
+        return pd.read_csv(public(self.file), keep_default_na=False)[[*self.categories, *self.numbers, *self.goals]]
 
     @cached_property
     def utilities(self) -> NDArray[np.float64]:
@@ -83,13 +80,7 @@ def our_picks(table: Table, seed: int) -> list[int]:
     }
     picks = random_picks(table, seed)[:BATCH]
     with started(spec, table.rows[list(kinds)]) as campaign:
-        campaign.tell(table.rows.iloc[picks])
-        while len(picks) < EXPERIMENTS:
-            batch = campaign.propose(BATCH)
-            chosen = batch[ROW].astype(int).tolist()
-            campaign.tell(batch.assign(**{name: table.rows[name].to_numpy()[chosen] for name in table.goals}))
-            picks += chosen
-    return picks
+        return answered(campaign, table.rows, picks, BATCH, EXPERIMENTS)
 
 
 def botorch_picks(table: Table, seed: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Time and memory on two large campaigns, imports included: a plate of 48 from 60 elements, and the OCM example."""
+"""Time and memory on large campaigns, imports included: a plate from 60 elements, OCM, and 50,000 results."""
 
 import argparse
 import shutil
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from benchmarks.campaigns import started
+from benchmarks.campaigns import Spec, started
 from benchmarks.measuring import Usage, in_fresh_process, measure
 from benchmarks.tables import print_table, verdict
 
@@ -27,6 +27,7 @@ ELEMENTS = [
 NUMBERS = {"temperature": (600, 900, 10), "pressure": (1, 10, 1), "flow": (10, 100, 5), "calcination": (400, 900, 50)}
 SUPPORTS = ["MgO", "SiO2", "Al2O3", "TiO2"]
 RESULTS, BATCH, BLOCK, MIN_DISTANCE, PER_ELEMENT, PER_SUPPORT = 500, 48, 4, 0.1, 12, 20
+LONG_HISTORY = 50_000
 
 
 def _plate_spec() -> dict[str, object]:
@@ -61,20 +62,20 @@ def _scaled_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: (table[name] - low) / (high - low) for name, (low, high, _) in NUMBERS.items()})
 
 
-def _plate_results() -> pd.DataFrame:
+def _plate_results(count: int) -> pd.DataFrame:
     """Random recipes, whose activity has an effect per element and support, a best set of conditions, and noise."""
     rng = np.random.default_rng(0)
-    amounts = np.zeros((RESULTS, len(ELEMENTS)))
+    amounts = np.zeros((count, len(ELEMENTS)))
     for row in amounts:
         row[rng.choice(len(ELEMENTS), 5, replace=False)] = 1 + rng.multinomial(95, rng.dirichlet(np.ones(5)))
-    supports = rng.integers(len(SUPPORTS), size=RESULTS)
-    numbers = {name: rng.choice(np.arange(low, high + 1, step), RESULTS) for name, (low, high, step) in NUMBERS.items()}
+    supports = rng.integers(len(SUPPORTS), size=count)
+    numbers = {name: rng.choice(np.arange(low, high + 1, step), count) for name, (low, high, step) in NUMBERS.items()}
     table = pd.DataFrame(amounts, columns=ELEMENTS).assign(support=np.array(SUPPORTS)[supports], **numbers)
     return table.assign(
         activity=np.sqrt(amounts / 100) @ rng.normal(size=len(ELEMENTS))
         + rng.normal(0, 0.5, len(SUPPORTS))[supports]
         - 2 * ((_scaled_numbers(table) - rng.random(len(NUMBERS))) ** 2).sum(axis=1)
-        + rng.normal(0, 0.1, RESULTS)
+        + rng.normal(0, 0.1, count)
     )
 
 
@@ -105,7 +106,7 @@ def _plate_faults(batch: pd.DataFrame, tried: pd.DataFrame) -> list[str]:
 
 
 def plate() -> tuple[Usage, list[str]]:
-    results = _plate_results()
+    results = _plate_results(RESULTS)
 
     def work() -> pd.DataFrame:
         with started(_plate_spec()) as campaign:
@@ -133,13 +134,56 @@ def ocm() -> tuple[Usage, list[str]]:
     return usage, [name for name, holds in checks.items() if not holds]
 
 
+def _from_history(spec: Spec, results: pd.DataFrame) -> tuple[pd.DataFrame, Usage]:
+    with tempfile.TemporaryDirectory() as folder:
+        results.to_csv(file := Path(folder, "history.csv"), index=False)
+
+        def work() -> pd.DataFrame:
+            with started({**spec, "history": [{"file": str(file)}]}) as campaign:
+                return campaign.propose()
+
+        batch, usage = measure(work)
+    assert batch is not None
+    return batch, usage
+
+
+def long_numbers() -> tuple[Usage, list[str]]:
+    rng, names = np.random.default_rng(0), [f"x{place}" for place in range(10)]
+
+    def truth(table: pd.DataFrame) -> pd.Series:
+        return np.sin(6 * table["x0"]) * table["x1"] - ((table[names] - 0.3) ** 2).sum(axis=1)
+
+    results = pd.DataFrame(rng.random((LONG_HISTORY, len(names))).round(4), columns=names)
+    spec = {
+        "parameters": {name: {"type": "number", "range": [0, 1]} for name in names},
+        "objectives": {"activity": {"goal": "max"}},
+    }
+    batch, usage = _from_history(spec, results.assign(activity=truth(results) + rng.normal(0, 0.1, LONG_HISTORY)))
+    checks = {
+        "8 proposals": len(batch) == 8,
+        "among the best 1%": truth(batch).median() > truth(results).quantile(0.99),
+    }
+    return usage, [name for name, holds in checks.items() if not holds]
+
+
+def long_plate() -> tuple[Usage, list[str]]:
+    results = _plate_results(LONG_HISTORY)
+    batch, usage = _from_history(_plate_spec(), results)
+    return usage, _plate_faults(batch, results)
+
+
 class Case(NamedTuple):
     run: Callable[[], tuple[Usage, list[str]]]
     seconds: int
     gigabytes: int
 
 
-CASES = {"plate": Case(plate, 15, 1), "ocm": Case(ocm, 60, 2)}
+CASES = {
+    "plate": Case(plate, 15, 1),
+    "ocm": Case(ocm, 60, 2),
+    "50000-numbers": Case(long_numbers, 120, 4),
+    "50000-plate": Case(long_plate, 120, 4),
+}
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from loopdesign.surrogates.base import Data
 from loopdesign.surrogates.kernel import BlockKernel, matern_parts
 
 _MOST_ROWS = 1000
+_NEIGHBOURHOODS, _NEIGHBOURS, _MOST_SEARCHED = 4, 500, 5000
 _NOISE_FLOOR = 1e-6
 
 
@@ -66,10 +67,26 @@ def negative_log_likelihood(kernel: BlockKernel, noise: float, data: Data) -> tu
     return float(value), torch.cat([by_block, torch.stack([by_signal, by_noise])])
 
 
+def neighbourhoods(data: Data) -> list[Data]:
+    """The rows to fit on, in parts that count as independent: all rows, or of many a few groups of near ones.
+
+    A random subset would break up the close pairs, which tell noise from fine detail.
+    """
+    if len(data) <= _MOST_ROWS:
+        return [data]
+    places = data.features[:, data.plain : data.plain + sum(data.radial)]
+    left = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:_MOST_SEARCHED]
+    parts: list[Data] = []
+    while len(left) and len(parts) < _NEIGHBOURHOODS:
+        nearest = (places[left] - places[left[0]]).square().sum(1).argsort(stable=True)
+        parts.append(data.rows(left[nearest[:_NEIGHBOURS]]))
+        left = left[nearest[_NEIGHBOURS:].sort().values]
+    return parts
+
+
 def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
-    """The kernel and the noise variance. Many rows are thinned first: they add time, not accuracy."""
-    if len(data) > _MOST_ROWS:
-        data = data.rows(torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:_MOST_ROWS])
+    """The kernel and the noise variance."""
+    parts = neighbourhoods(data)
     means, deviations = log_priors(data)
     kernel = BlockKernel(data.radial, data.additive, means[:-1], data.plain)
 
@@ -78,7 +95,8 @@ def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
         scores = torch.from_numpy(point)
         logs = means + deviations * scores
         kernel.set_logs(logs[:-1])
-        value, gradient = negative_log_likelihood(kernel, math.exp(logs[-1]), data)
+        values, gradients = zip(*(negative_log_likelihood(kernel, math.exp(logs[-1]), p) for p in parts), strict=True)
+        value, gradient = sum(values), torch.stack(gradients).sum(0)
         return value + float(point @ point) / 2, (gradient * deviations + scores).numpy()
 
     options = {"maxfun": 80, "ftol": 1e-5, "gtol": 1e-2}

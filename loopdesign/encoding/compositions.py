@@ -7,7 +7,7 @@ import pandas as pd
 
 from loopdesign.domain.axes import Array, CompositionAxis
 from loopdesign.domain.elements import atomic_weights
-from loopdesign.encoding.elements import element_properties
+from loopdesign.encoding.elements import element_properties, group_members
 
 Describe = Callable[[Array], Array]
 SWED_SLOTS = 8
@@ -37,6 +37,9 @@ def describer(kind: str, axis: CompositionAxis, descriptors: pd.DataFrame | None
 
     if kind == "fractions":
         return roots
+    if kind == "families":
+        members = group_members(axis.components)
+        return lambda amounts: np.sqrt(mole_fractions(axis, amounts) @ members)
     properties = _properties(axis, _SWED.get(kind), descriptors)
     if kind == "similarity":
         centred = properties - properties.mean(axis=0)

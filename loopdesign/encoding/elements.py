@@ -5,6 +5,7 @@ from functools import cache
 
 import pandas as pd
 
+from loopdesign.domain.axes import Array
 from loopdesign.domain.elements import PROPERTIES
 
 _COLUMNS = {
@@ -36,3 +37,9 @@ def element_properties(symbols: Sequence[str], names: Sequence[str]) -> pd.DataF
     """(components, properties), each over its deviation in the periodic table. NaN for a non-element."""
     table = _all_elements()[list(names)]
     return (table / table.std()).reindex(list(symbols))
+
+
+def group_members(symbols: Sequence[str]) -> Array:
+    """(components, groups): 1 where a component is in that group of the periodic table. The f block is in group 3."""
+    groups = _all_elements()["group"].reindex(list(symbols))
+    return pd.get_dummies(groups).to_numpy(float)

@@ -21,7 +21,7 @@ from loopdesign.encoding.molecules import embed
 _NARROW_COMPOSITION = 8
 _MOST_ONE_HOT = 256
 _CROWDED = 0.04
-_EXTRA_FOR_TREES = ("statistics",)
+_EXTRA_FOR_TREES = ("statistics", "families")
 _UNIFORM_VARIANCE = 1 / 12
 
 

@@ -1,6 +1,7 @@
 """Throwaway campaigns, driven through the public API only."""
 
 import json
+import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ import pandas as pd
 
 from loopdesign import Campaign
 
+# Each campaign would repeat the loop's notices.
+logging.getLogger("loopdesign").setLevel(logging.ERROR)
 Spec = Mapping[str, Any]
 ROW = "row"  # travels with each candidate, and names it when it is proposed
 

@@ -35,7 +35,7 @@ def with_our_priors(table: Finished, seed: int) -> dict[str, float]:
     """With a prior, loopdesign chooses its first batch too. Without one it starts from BayBE's."""
     prior, theirs = prior_for(table), table.baybe_picks(seed)
     results = prior[table.target].to_numpy()
-    wrong = {"shuffled": np.random.default_rng(seed).permutation(results), "reversed": -results}
+    wrong = {"shuffled": np.random.default_rng(seed // 4).permutation(results), "reversed": -results}
     return {
         "BayBE, cold": table.regret(theirs),
         "cold": our_regret(table, seed, None, theirs[:BATCH]),

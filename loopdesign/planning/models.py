@@ -4,9 +4,8 @@ import hashlib
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -25,8 +24,20 @@ from loopdesign.surrogates.gp import BlockGP
 log = logging.getLogger(__name__)
 _CHUNK = 512
 _PRIOR_SAY = 2.0
-# Prior data do not change from batch to batch, so a running campaign fits them once.
-_fitted_priors: WeakKeyDictionary[Offer, dict[str, tuple[bytes, Surrogate]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _PriorData:
+    digest: bytes
+    data: Data = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _fitted_prior(prior: _PriorData) -> Surrogate:
+    """Prior data are the same for every batch of a run and every seed of a replay."""
+    log.info("Fitting a model to %s", counted(len(prior.data), "prior result"))
+    # Its opinion is asked on every candidate, which a forest gives quickly however large it is.
+    return Builder(prior.data)("gp" if len(prior.data) < ROWS_WORTH_TREES else "forest")
 
 
 @dataclass
@@ -101,16 +112,13 @@ class Models:
 
     @cached_property
     def priors(self) -> dict[str, ResultModel]:
-        models, kept = {}, _fitted_priors.setdefault(self.offer, {})
+        models = {}
         for name, observed in self.observations(prior=True).items():
             data = self.data(observed, None)
-            parts = (data.features, data.targets, data.readings, data.known_variance)
-            digest = hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).digest()
-            if name not in kept or kept[name][0] != digest:
-                log.info("Fitting a model of %s to %s", name, counted(len(data), "prior result"))
-                # Its opinion is asked on every candidate, which a forest gives quickly however large it is.
-                kept[name] = digest, Builder(data)("gp" if len(data) < ROWS_WORTH_TREES else "forest")
-            models[name] = ResultModel(kept[name][1], observed, self.encoder.plain)
+            digest = hashlib.sha256(repr((data.plain, data.radial, data.additive)).encode())
+            for part in (data.features, data.targets, data.readings, data.known_variance):
+                digest.update(part.numpy().tobytes())
+            models[name] = ResultModel(_fitted_prior(_PriorData(digest.digest(), data)), observed, self.encoder.plain)
         return models
 
     @cached_property

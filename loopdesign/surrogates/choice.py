@@ -2,7 +2,8 @@
 
 import math
 
-import torch
+import numpy as np
+from scipy.stats import rankdata
 from torch import Tensor
 
 from loopdesign.surrogates.base import Data, Surrogate
@@ -48,11 +49,13 @@ class Builder:
 def widening(surrogate: Surrogate, targets: Tensor) -> float:
     """The factor on deviations under which 90% intervals hold 90% of held-out rows.
 
-    A few rows say little, and flatter the hyperparameters that were fitted to them, so the factor leans
-    toward one and is raised a little.
+    A new experiment is usually further from the data than the loop's own picks are from each other, so the rows
+    that were least certain count most. A few rows say little, and flatter the hyperparameters that were fitted
+    to them, so the factor leans toward one and is raised a little.
     """
     mean, variance = surrogate.held_out
-    scores = ((targets - mean).abs() / variance.sqrt())[~mean.isnan()]
-    count = len(scores)
-    found = float(torch.quantile(scores, min(0.9 * (count + 1) / count, 1.0))) / Z90
-    return math.exp(count / (count + 20) * math.log(max(found, 0.1))) * (1 + 4 / (count + 10))
+    held = ~mean.isnan()
+    scores, count = ((targets - mean).abs() / variance.sqrt())[held].numpy(), int(held.sum())
+    weights = rankdata(variance[held].numpy()) ** 3
+    found = float(np.quantile(scores, 0.9, weights=weights, method="inverted_cdf")) / Z90
+    return math.exp(count / (count + 20) * math.log(max(found, 0.1))) * (1 + 10 / (count + 10))

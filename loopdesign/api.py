@@ -177,7 +177,7 @@ class Campaign:
         """Give up pending experiments, which frees their slots and their share of the budget."""
         amendments.mark(self._current(), Kind.CANCELLED, ids, reason)
 
-    def restore(self, *ids: str, reason: str) -> None:
+    def reinstate(self, *ids: str, reason: str) -> None:
         """Undo a retraction, a cancellation or a failure."""
         amendments.mark(self._current(), Kind.RESTORED, ids, reason)
 

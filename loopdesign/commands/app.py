@@ -153,7 +153,7 @@ def correct(
 
 @app.command()
 def retract(folder: Folder, ids: Ids, reason: Reason) -> None:
-    """Keep experiments from the models and from "best so far". `restore` undoes it."""
+    """Keep experiments from the models and from "best so far". `reinstate` undoes it."""
     with _campaign(folder) as campaign:
         campaign.retract(*ids, reason=reason)
         terminal.say(f"Retracted {', '.join(ids)}.")
@@ -168,11 +168,11 @@ def cancel(folder: Folder, ids: Ids, reason: Reason) -> None:
 
 
 @app.command()
-def restore(folder: Folder, ids: Ids, reason: Reason) -> None:
+def reinstate(folder: Folder, ids: Ids, reason: Reason) -> None:
     """Undo a retraction, a cancellation or a failure."""
     with _campaign(folder) as campaign:
-        campaign.restore(*ids, reason=reason)
-        terminal.say(f"Restored {', '.join(ids)}.")
+        campaign.reinstate(*ids, reason=reason)
+        terminal.say(f"Reinstated {', '.join(ids)}.")
 
 
 @app.command()

@@ -23,7 +23,7 @@ _ALLOWED = {
         tuple(s for s in Status if s not in (*AWAITED, Status.RETRACTED)),
         "there is nothing to retract. One that is still awaited can be cancelled",
     ),
-    Kind.RESTORED: (_UNDOABLE, "there is nothing to restore"),
+    Kind.RESTORED: (_UNDOABLE, "there is nothing to reinstate"),
 }
 
 
@@ -40,7 +40,7 @@ def _stated(reason: str) -> str:
 
 
 def mark(workspace: Workspace, kind: Kind, ids: Sequence[str], reason: str) -> None:
-    """Cancel, retract or restore all of these experiments, or none."""
+    """Cancel, retract or reinstate all of these experiments, or none."""
     allowed, otherwise = _ALLOWED[kind]
     with workspace.record.writing(kind.value) as draft:
         for id in dict.fromkeys(map(tidy_id, ids)):
@@ -62,7 +62,7 @@ def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: s
         late = {"late": True} if experiment.verdict and readings and not experiment.readings else {}
         draft.add_fact(experiment, Kind.CORRECTED, values=values, readings=readings, reason=reason, **late)
     if readings and not experiment.informative:
-        told = '%s has the status "%s", so its results count only after `loopdesign restore`.'
+        told = '%s has the status "%s", so its results count only after `loopdesign reinstate`.'
         log.warning(told, experiment.id, experiment.status(spec.results))
 
 

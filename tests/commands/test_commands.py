@@ -57,7 +57,7 @@ def test_amending_from_the_command_line(campaign, tmp_path):
     folder, (first, second) = campaign.folder, campaign.export()["id"]
     loopdesign("correct", folder, first.lower(), "y=-1", "y=-3", "ligand=XPhos", "--reason", "two injections")
     loopdesign("retract", folder, first, second, "--reason", "leak")
-    loopdesign("restore", folder, first, "--reason", "not this one")
+    loopdesign("reinstate", folder, first, "--reason", "not this one")
     loopdesign("cancel", folder, campaign.propose(1)["id"][0], "--reason", "no time")
     loopdesign("export", folder, tmp_path / "all.csv")
     table = pd.read_csv(tmp_path / "all.csv")

@@ -71,7 +71,7 @@ def test_retracting_and_restoring(campaign, ids):
     retracted = campaign.export()
     tell(campaign, ids[2], y=300)
     assert (best(campaign), campaign.status()["budget_left"]) == (ids[1], 6)
-    campaign.restore(ids[2], reason="the leak came later")
+    campaign.reinstate(ids[2], reason="the leak came later")
     campaign.tell(retracted)
     assert best(campaign) == ids[2]
     assert campaign.history(ids[2])["reason"].dropna().tolist() == ["leak", "the leak came later"]
@@ -85,7 +85,7 @@ def test_retracted_in_a_table_retracts(campaign, ids):
 def test_cancelling_frees_the_budget_and_can_be_undone(campaign, ids):
     campaign.cancel(ids[3], reason="no ligand left")
     assert (campaign.status()["pending"], campaign.status()["budget_left"]) == (0, 7)
-    campaign.restore(ids[3], reason="it arrived")
+    campaign.reinstate(ids[3], reason="it arrived")
     assert (campaign.status()["pending"], campaign.status()["budget_left"]) == (1, 6)
 
 
@@ -102,7 +102,7 @@ def test_a_result_after_cancellation_is_kept_and_marked_late(campaign, ids, how)
 
 def test_a_restored_failure_is_not_failed_again_by_the_old_sheet(campaign, ids):
     tell(campaign, ids[3], status="failed")
-    campaign.restore(ids[3], reason="wrong row")
+    campaign.reinstate(ids[3], reason="wrong row")
     tell(campaign, ids[3], status="failed")
     assert row(campaign, ids[3])["status"] == "pending"
 
@@ -114,7 +114,7 @@ def test_a_restored_failure_is_not_failed_again_by_the_old_sheet(campaign, ids):
         (lambda c, ids: c.retract(ids[0], "E0001", reason="x"), "not an id"),
         (lambda c, ids: c.retract(ids[0], ids[3], reason="x"), "can be cancelled"),
         (lambda c, ids: c.cancel(ids[3], ids[0], reason="x"), "Retract it instead"),
-        (lambda c, ids: c.restore(ids[0], reason="x"), "nothing to restore"),
+        (lambda c, ids: c.reinstate(ids[0], reason="x"), "nothing to reinstate"),
         (lambda c, ids: c.correct(ids[0], {"y": 1}, reason=""), "Give a reason"),
         (lambda c, ids: c.correct(ids[0], {}, reason="x"), "Name what to correct"),
         (lambda c, ids: c.correct(ids[0], {"y_error": 1}, reason="x"), "goes with its value"),

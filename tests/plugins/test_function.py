@@ -140,6 +140,6 @@ def test_a_call_that_is_cut_off_is_repeated_if_the_spec_says_that_is_safe(lab):
 def test_run_does_not_wait_for_a_result_that_the_function_will_never_give(lab):
     campaign = lab("raise CannotMake")
     campaign.step()
-    campaign.restore(campaign.export()["id"][0], reason="it set overnight")
+    campaign.reinstate(campaign.export()["id"][0], reason="it set overnight")
     assert campaign.run(5).pending == 1
     assert "loopdesign ingest" in campaign.status()["next"]

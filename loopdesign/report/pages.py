@@ -17,13 +17,17 @@ from loopdesign.report.snapshot import Snapshot
 from loopdesign.tables.writer import write_whole
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import Environment, Template
 
 
 def write_batch_report(workspace: Workspace, number: int) -> Path:
     """The campaign as it stood when the batch was proposed, whatever has happened since."""
     path = workspace.folder / "reports" / f"batch-{number:03d}.html"
-    return write_page(path, "batch.html", _facts(Snapshot.at_batch(workspace, number)))
+    return write_page(path, "batch.html", batch_facts(workspace, number))
+
+
+def batch_facts(workspace: Workspace, number: int) -> dict[str, Any]:
+    return _facts(Snapshot.at_batch(workspace, number))
 
 
 def write_summary(workspace: Workspace) -> Path:
@@ -52,13 +56,17 @@ def _facts(view: Snapshot) -> dict[str, Any]:
 
 
 def write_page(path: Path, template: str, facts: dict[str, Any]) -> Path:
-    page = _templates().get_template(template).render(facts, plotly=_plotly_script() if facts["figures"] else "")
-    write_whole(path, page.encode(errors="replace"))
+    write_whole(path, render(templates().get_template(template), facts).encode(errors="replace"))
     return path
 
 
+def render(template: "Template", facts: dict[str, Any]) -> str:
+    """A page as text. The template is one of `templates()`, or extends one."""
+    return template.render(facts, plotly=_plotly_script() if facts["figures"] else "")
+
+
 @cache
-def _templates() -> "Environment":
+def templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(

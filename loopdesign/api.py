@@ -3,6 +3,7 @@
 import logging
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,12 +12,14 @@ import pandas as pd
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Kind
 from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
-from loopdesign.loop import amendments, asking, proposing, status, turns, views
+from loopdesign.loop import amendments, asking, own_experiments, proposing, review, status, turns, views
 from loopdesign.loop.dispatch import take_in
+from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
 from loopdesign.report.pages import write_batch_report, write_summary
+from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
 from loopdesign.tables.writer import write_table
 
@@ -178,8 +181,38 @@ class Campaign:
         amendments.mark(self._current(), Kind.CANCELLED, ids, reason)
 
     def reinstate(self, *ids: str, reason: str) -> None:
-        """Undo a retraction, a cancellation or a failure."""
+        """Undo a retraction, a cancellation, a rejection or a failure."""
         amendments.mark(self._current(), Kind.RESTORED, ids, reason)
+
+    def awaiting_review(self) -> pd.DataFrame:
+        """The proposals that are held back until they are approved, with the columns of `propose`."""
+        workspace = self._current()
+        return views.batch_table(self.spec, awaiting_review(self.spec, workspace.record))
+
+    def approve(self, *ids: str) -> list[str]:
+        """Let the next step hand these over. Returns their ids, in a sweep with their samples' other tests."""
+        return review.approve(self._current(), ids)
+
+    def reject(self, *ids: str, reason: str) -> list[str]:
+        """These are never handed over or proposed again, and the next step refills their slots."""
+        return review.reject(self._current(), ids, reason)
+
+    def edit(self, id: str, changes: Mapping[str, Any], *, reason: str = "") -> list[str]:
+        """Put a changed recipe, checked against the spec, in a proposal's place. Returns the new ids."""
+        return own_experiments.edit(self._current(), id, changes, reason)
+
+    def add(self, values: Mapping[str, Any], *, reason: str = "") -> list[str]:
+        """Queue an experiment of your own for the lab, checked against the spec. Returns the new ids."""
+        return own_experiments.add(self._current(), values, reason)
+
+    def decisions(self) -> pd.DataFrame:
+        """Every approval, rejection, edit and addition, with who and when."""
+        return review.decisions(self._current())
+
+    @staticmethod
+    def signed(name: str) -> AbstractContextManager[None]:
+        """Inside this block, the record has what this thread does under `name`."""
+        return signed(name)
 
     def history(self, id: str) -> pd.DataFrame:
         """All that was recorded about one experiment, with who and when."""

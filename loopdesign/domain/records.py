@@ -36,6 +36,7 @@ class Reading(NamedTuple):
 
 
 class Status(StrEnum):
+    IN_REVIEW = "awaiting review"
     PROPOSED = "proposed"
     IN_DOUBT = "in doubt"
     PENDING = "pending"
@@ -45,10 +46,11 @@ class Status(StrEnum):
     FAILED = "failed"
     EQUIPMENT = "equipment"
     CANCELLED = "cancelled"
+    REJECTED = "rejected"
     RETRACTED = "retracted"
 
 
-IN_THE_LAB = (Status.PROPOSED, Status.PENDING)
+IN_THE_LAB = (Status.IN_REVIEW, Status.PROPOSED, Status.PENDING)
 """Those that hold one of the lab's slots."""
 AWAITED = (*IN_THE_LAB, Status.IN_DOUBT)
 
@@ -61,11 +63,16 @@ class Role(StrEnum):
     CONTROL = "control"
     RETRY = "retry"
     CONFIRMATION = "confirmation"
+    ADDED = "added"
 
 
 class Kind(StrEnum):
     """The kinds of fact. Stores hold these words, so they never change, and a new one needs a new revision."""
 
+    HELD = "held"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    ADDED = "added"
     INTENT = "intent"
     RECEIPT = "receipt"
     MEASURED = "measured"
@@ -118,6 +125,7 @@ class Experiment:
     superseded: tuple[tuple[str, Any], ...] = ()
     corrected_by_hand: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    review: Literal["held", "approved"] | None = None
     handover: dict[str, Any] | None = None
     receipt: str | None = None
     verdicts: tuple[Status, ...] = ()
@@ -137,7 +145,7 @@ class Experiment:
     @property
     def spent(self) -> bool:
         """Whether it counts against the budget."""
-        return self.origin == "proposed" and self.verdict not in (Status.EQUIPMENT, Status.CANCELLED)
+        return self.origin == "proposed" and self.verdict not in (Status.EQUIPMENT, Status.CANCELLED, Status.REJECTED)
 
     def result(self, name: str) -> float | None:
         readings = self.readings.get(name)
@@ -160,10 +168,19 @@ class Experiment:
             return Status.NO_RESULT
         if self.receipt is not None:
             return Status.PENDING
-        return Status.IN_DOUBT if self.handover else Status.PROPOSED
+        if self.handover:
+            return Status.IN_DOUBT
+        return Status.IN_REVIEW if self.review == "held" else Status.PROPOSED
 
     def apply(self, kind: Kind, data: Mapping[str, Any]) -> None:
         match kind:
+            case Kind.HELD:
+                self.review = "held"
+            case Kind.APPROVED:
+                self.review = "approved"
+            case Kind.REJECTED:
+                # If it is reinstated, an earlier approval no longer stands.
+                self.verdict, self.review = Status.REJECTED, "held"
             case Kind.INTENT:
                 self.handover = dict(data)
             case Kind.RECEIPT:

@@ -164,6 +164,7 @@ class LabSettings(Section):
     model_config = ConfigDict(extra="allow")
     plugin: str = "sheet"
     capacity: PositiveInt | None = None
+    review: bool = False
 
 
 class Spec(Section):

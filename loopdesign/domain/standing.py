@@ -6,7 +6,7 @@ import numpy as np
 
 from loopdesign.domain.axes import Array, Mask
 from loopdesign.domain.errors import counted
-from loopdesign.domain.records import AWAITED, Batch, Experiment, Role
+from loopdesign.domain.records import AWAITED, Batch, Experiment, Role, Status
 from loopdesign.domain.spec import Spec
 
 
@@ -70,7 +70,9 @@ def budget_left(spec: Spec, experiments: Sequence[Experiment]) -> int | None:
 def confirmations_owed(spec: Spec, experiments: Sequence[Experiment]) -> int:
     """Samples of the winner still to run. Confirmations count only if no search came after them."""
     done = 0
-    for experiment in reversed([e for e in experiments if e.spent]):
+    # One that was rejected would only be proposed again.
+    waived = (Role.CONFIRMATION, Status.REJECTED)
+    for experiment in reversed([e for e in experiments if e.spent or (e.role, e.verdict) == waived]):
         if experiment.role not in (Role.CONFIRMATION, Role.CONTROL, Role.RETRY):
             break
         done += experiment.role == Role.CONFIRMATION
@@ -86,9 +88,10 @@ def stop_reason(spec: Spec, experiments: Sequence[Experiment], batches: Sequence
         return f"{hit.id} reached the target"
     patience = spec.stop.no_gain_batches
     if patience and (best := best_observed(spec, experiments)):
-        unfinished = {e.batch for e in experiments if e.status(spec.results) in AWAITED}
+        finished = {e.batch for e in experiments if e.verdict != Status.REJECTED}
+        finished -= {e.batch for e in experiments if e.status(spec.results) in AWAITED}
         last_gain = max(experiment.batch or 0 for experiment in best)
-        if sum(b.number > last_gain and b.number not in unfinished for b in batches) >= patience:
+        if sum(b.number > last_gain and b.number in finished for b in batches) >= patience:
             return f"there was no gain in {counted(patience, 'batch', 'batches')}"
     return None
 

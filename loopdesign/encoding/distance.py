@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, Indices, NumberAxis
+from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, Indices, Mask, NumberAxis
 from loopdesign.domain.parameters import Molecule
 from loopdesign.domain.space import Space
 from loopdesign.encoding.molecules import tanimoto
@@ -18,6 +18,12 @@ def distances(space: Space, first: Array, second: Array) -> Array:
         difference = _difference(axis, first[:, axis.columns], second[:, axis.columns])
         total += np.nan_to_num(np.minimum(difference, 1.0), nan=_UNKNOWN, copy=False)
     return total / len(space.axes)
+
+
+def alike(space: Space, first: Array, second: Array, within: float) -> Mask:
+    """(first, second): whether no parameter differs by more than this."""
+    differences = (_difference(axis, first[:, axis.columns], second[:, axis.columns]) for axis in space.axes.values())
+    return np.asarray(np.logical_and.reduce([difference <= within for difference in differences]))
 
 
 def _difference(axis: Axis, first: Array, second: Array) -> Array:

@@ -16,7 +16,7 @@ from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.reader import open_table
 
 log = logging.getLogger(__name__)
-_UNDOABLE = (Status.RETRACTED, Status.CANCELLED, Status.FAILED, Status.EQUIPMENT)
+_UNDOABLE = (Status.RETRACTED, Status.CANCELLED, Status.REJECTED, Status.FAILED, Status.EQUIPMENT)
 _ALLOWED = {
     Kind.CANCELLED: (AWAITED, "only one that is still awaited can be cancelled. Retract it instead"),
     Kind.RETRACTED: (
@@ -33,7 +33,7 @@ def find(workspace: Workspace, id: str) -> Experiment:
     return experiment
 
 
-def _stated(reason: str) -> str:
+def stated(reason: str) -> str:
     if not reason.strip():
         raise InputError("Give a reason: it is kept in the record with the change.")
     return reason.strip()
@@ -47,12 +47,12 @@ def mark(workspace: Workspace, kind: Kind, ids: Sequence[str], reason: str) -> N
             experiment = find(workspace, id)
             if (status := experiment.status(workspace.spec.results)) not in allowed:
                 raise InputError(f'{experiment.id} has the status "{status}": {otherwise}. Nothing was changed.')
-            draft.add_fact(experiment, kind, reason=_stated(reason))
+            draft.add_fact(experiment, kind, reason=stated(reason))
 
 
 def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str) -> None:
     """Replace results or actual values. Each is read as a table's cell would be; a list is several readings."""
-    spec, record, reason = workspace.spec, workspace.record, _stated(reason)
+    spec, record, reason = workspace.spec, workspace.record, stated(reason)
     with record.writing("correct") as draft:
         experiment = find(workspace, id)
         values, readings = _read_changes(spec, experiment, changes)

@@ -95,6 +95,8 @@ def _record(
             if for_caller:
                 draft.add_fact(experiment, Kind.INTENT, lab=CALLER, key=f"batch-{number:03d}")
                 draft.add_fact(experiment, Kind.RECEIPT, reference="returned by propose()")
+            elif spec.lab.review:
+                draft.add_fact(experiment, Kind.HELD)
         for rank, original in {p.rank: p.copy_of_rank for p in plan.proposals if p.copy_of_rank}.items():
             for copy, first in zip(by_rank[rank], by_rank[original], strict=True):
                 copy.repeats = first.id

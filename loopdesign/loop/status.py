@@ -64,6 +64,8 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
     spec, record = workspace.spec, workspace.record
     if summary["conflicts"]:
         return f"{summary['conflicts'][0]} has two values. See `loopdesign history`, then `loopdesign correct`."
+    if held := summary["statuses"].get(Status.IN_REVIEW):
+        return f"Approve or reject {counted(held, 'proposal')} with `loopdesign review`, or `loopdesign serve`."
     unsent = Status.PROPOSED.value in summary["statuses"]
     if (summary["in_doubt"] or unsent) and workspace.busy():
         return "Wait: another loopdesign process is handing experiments to the lab."

@@ -17,6 +17,7 @@ from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
 from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
+from loopdesign.loop.holding import hold_unsent
 from loopdesign.loop.weighing import Weigher
 from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
@@ -70,6 +71,7 @@ class Workspace:
             store_version(self.spec, text, self.record)
         for each in unread:
             self._history.take_in(self.record, each)
+        hold_unsent(self.spec, self.record)
 
     def _check_spec(self, recipes: Iterable[Values]) -> None:
         space = self._offer_for(recipes).space

@@ -11,12 +11,13 @@ from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.space import Keys, Space
 from loopdesign.domain.spec import Limit
 from loopdesign.domain.spec_file import SPEC_FILE
-from loopdesign.encoding.distance import distances
+from loopdesign.encoding.distance import alike, distances
 from loopdesign.planning.offer import Offer
 
 REPEATS = "repeats"
 COST = "cost.budget"
 CLUSTERS = "diversity.clusters"
+_LIKE_A_REJECTED_ONE = 0.05
 Blocked = dict[str, Mask]
 
 
@@ -54,6 +55,7 @@ class Gate:
         self._tried = np.unique(tried)
         self._near = self.space.samples(pending)
         self._batch = np.empty((0, self.space.width))
+        self._rejected = self._batch
         self._copies = offer.spec.design.replicates
         self._limits = {
             f"diversity.limits (at most {limit.at_most} with {limit.value or 'the same'} "
@@ -68,6 +70,11 @@ class Gate:
 
     def fork(self) -> "Gate":
         return copy.copy(self)
+
+    def shun(self, rejected: Array) -> None:
+        """Where the space is searched, the best replacement for a rejected recipe would differ only in its digits."""
+        if self.offer.listed is None:
+            self._rejected = np.unique(self.space.samples(rejected), axis=0)
 
     def limit_clusters(self, cluster_of: Callable[[Array], Array], quota: int) -> None:
         self.cluster_of, self._quota = cluster_of, quota
@@ -91,12 +98,15 @@ class Gate:
         costs = self.offer.sample_costs(samples) * self._copies if self.money < math.inf else None
         clusters = self.cluster_of(samples) if self.cluster_of and len(samples) else None
         too_near, compared = np.zeros(len(samples), bool), 0
+        shunned = alike(space, self._rejected, samples, _LIKE_A_REJECTED_ONE).any(0) if len(self._rejected) else None
 
         def blocked() -> Blocked:
             nonlocal too_near, compared
             places = np.searchsorted(self._tried, keys).clip(max=len(self._tried) - 1)
             repeats = self._tried[places] == keys if len(self._tried) else np.zeros(len(keys), bool)
             masks: Blocked = {REPEATS: np.asarray(space.by_sample(repeats).any(1))}
+            if shunned is not None:
+                masks["keeping away from rejected proposals"] = np.asarray(shunned)
             if least:
                 if compared < len(self._near):
                     too_near = too_near | (distances(space, self._near[compared:], samples) < least - 1e-12).any(0)

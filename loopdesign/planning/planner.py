@@ -86,6 +86,12 @@ class Planner:
         plan = self._select(judge, samples, owed, "confirmation", notes, search=False)
         return plan if plan.proposals else Plan(ended=ended)
 
+    def forecast(self, tests: Array) -> list[dict[str, Any]] | None:
+        """What the models expect of experiments that a person chose, if there are any of the campaign's own."""
+        if not (self.aim and self.aim.fitted is self.models.own):
+            return None
+        return forecasts.forecasts(Acquisition(self.aim, self.rows[:0], self.rows[:0], 0.0, self.rng), tests)
+
     def _rows_with(self, *statuses: Status) -> Array:
         return self.rows[[status in statuses for status in self._statuses]]
 
@@ -186,6 +192,7 @@ class Planner:
         owed_tests = [pick.tests for pick in owed if pick.tests is not None]
         tried = self.space.keys(np.vstack([self._tried, *owed_tests]))
         gate = Gate(self.offer, tried, self._rows_with(*AWAITED), self._money(reserve=search))
+        gate.shun(self._rows_with(Status.REJECTED))
         selection = Selection(self.offer, judge, gate, self.rng, samples)
         picks = selection.fill(owed, search)
         why = {REPEATS: "every allowed experiment has been tried", COST: "the cost budget is used"}

@@ -20,6 +20,8 @@ def reason(view: Snapshot, experiment: Experiment, predicted: dict[str, Predicti
     match experiment.role:
         case Role.CONTROL:
             return "The reference, run in every batch so that drift is not read as chemistry."
+        case Role.ADDED:
+            return "Added or edited by a person; no model had a say."
         case Role.REPLICATE:
             return f"A replicate of {original}, to show how much one recipe varies from run to run."
         case Role.RETRY:

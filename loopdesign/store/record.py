@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -21,6 +22,7 @@ from loopdesign.store.database import Database, newer_release
 _TABLES: Mapping[str, Table] = SQLModel.metadata.tables
 _STORED_ONCE = [column.name for column in _TABLES["experiment"].columns if column.name not in ("seq", "entry")]
 _KINDS = {kind.value: kind for kind in Kind}
+_SIGNATURE: ContextVar[str] = ContextVar("signature", default="")
 
 
 @dataclass
@@ -98,6 +100,14 @@ class Record:
         with self.database.transaction(write=False) as connection:
             queries = (made, facts.order_by(fact.c.seq))
             return [dict(row) for query in queries for row in connection.execute(query).mappings()]
+
+    def facts(self, *kinds: Kind) -> list[dict[str, Any]]:
+        """Every fact of these kinds, oldest first, with who and when."""
+        entry, fact = _TABLES["entry"], _TABLES["fact"]
+        query = select(entry.c.at, entry.c.who, fact.c.experiment, fact.c.kind, fact.c.data).join(fact)
+        query = query.where(fact.c.kind.in_(kinds), entry.c.seq <= self.last_entry).order_by(fact.c.seq)
+        with self.database.transaction(write=False) as connection:
+            return [dict(row) for row in connection.execute(query).mappings()]
 
     def _insert(self, connection: Connection, action: str, draft: Draft) -> None:
         seq, now = self.last_entry + 1, datetime.now(UTC).isoformat(timespec="seconds")
@@ -184,8 +194,18 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def signed(name: str) -> Iterator[None]:
+    """Record what this thread writes meanwhile under a name other than the user's."""
+    token = _SIGNATURE.set(name.strip())
+    try:
+        yield
+    finally:
+        _SIGNATURE.reset(token)
+
+
 def _who() -> str:
     try:
-        return os.environ.get("LOOPDESIGN_USER") or getpass.getuser()
+        return _SIGNATURE.get() or os.environ.get("LOOPDESIGN_USER") or getpass.getuser()
     except (KeyError, OSError):
         return "unknown"  # A container's user may have no name.

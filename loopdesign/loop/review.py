@@ -1,0 +1,55 @@
+"""Decisions on proposals that the lab does not have yet. Each is a fact, kept with who and when."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from loopdesign.domain.errors import InputError
+from loopdesign.domain.records import Experiment, Kind, Status
+from loopdesign.loop.amendments import find, stated
+from loopdesign.loop.workspace import Workspace
+
+UNSENT = (Status.IN_REVIEW, Status.PROPOSED)
+
+
+def undecided(workspace: Workspace, ids: Sequence[str], verb: str) -> list[Experiment]:
+    """These experiments with the other tests of their samples, since a sample is made once for all of them."""
+    results, named = workspace.spec.results, [find(workspace, id) for id in ids]
+    for experiment in named:
+        if (status := experiment.status(results)) not in UNSENT:
+            way_out = {
+                Status.REJECTED: " `loopdesign reinstate` takes a rejection back.",
+                Status.PENDING: " The lab has it already; `loopdesign cancel` gives it up.",
+            }.get(status, "")
+            raise InputError(
+                f'{experiment.id} has the status "{status}", so it cannot be {verb}.{way_out} Nothing was changed.'
+            )
+    samples = {experiment.sample or experiment.id for experiment in named}
+    return [e for e in workspace.record.experiments if (e.sample or e.id) in samples and e.status(results) in UNSENT]
+
+
+def approve(workspace: Workspace, ids: Sequence[str]) -> list[str]:
+    with workspace.record.writing("review") as draft:
+        approved = [e for e in undecided(workspace, ids, "approved") if e.review != "approved"]
+        for experiment in approved:
+            draft.add_fact(experiment, Kind.APPROVED)
+    return [experiment.id for experiment in approved]
+
+
+def reject(workspace: Workspace, ids: Sequence[str], reason: str) -> list[str]:
+    reason = stated(reason)
+    with workspace.record.writing("review") as draft:
+        rejected = undecided(workspace, ids, "rejected")
+        for experiment in rejected:
+            draft.add_fact(experiment, Kind.REJECTED, reason=reason)
+    return [experiment.id for experiment in rejected]
+
+
+def decisions(workspace: Workspace) -> pd.DataFrame:
+    rows = []
+    for fact in workspace.record.facts(Kind.APPROVED, Kind.REJECTED, Kind.ADDED):
+        experiment, data = workspace.record.by_id[fact["experiment"]], fact["data"]
+        decision = f"edited into {data['successor']}" if "successor" in data else fact["kind"]
+        if "predecessor" not in data:
+            rows.append((fact["at"], fact["who"], experiment.id, experiment.batch, decision, data.get("reason", "")))
+    return pd.DataFrame(rows, columns=["at", "who", "id", "batch", "decision", "reason"])

@@ -8,7 +8,7 @@ from loopdesign.domain.parameters import Column
 from loopdesign.domain.spec import Spec
 from loopdesign.domain.spec_file import SPEC_FILE, describe_changes, parse_spec
 from loopdesign.store.record import Record
-from loopdesign.tables.headings import same_unit
+from loopdesign.tables.units import same_unit
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from loopdesign.tables.units import fits
 
 UNKNOWN = frozenset({"?", "#n/a"})
 NOT_GIVEN = UNKNOWN | {"", "-", "--", "–", "—", "−", "n.a.", "n.a", "na", "n/a", "nan", "none", "null"}
-EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]*[!?]|#N/A|#NV|#{3,}|Err:\d{3}")
 _NOT_DETECTED = re.compile(r"n\.? ?d\.?|not detected|bdl|(<|below) ?(lod|loq|dl)", re.IGNORECASE)
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(.*)", re.DOTALL)
@@ -37,6 +37,11 @@ def label_of(cell: Any) -> str:
     if _SPREADSHEET_ERROR.fullmatch(text := text_of(cell)):
         raise CellError(f'found the spreadsheet error "{text}". Mend its formula, or clear the cell.')
     return text
+
+
+def unmistakable(number: str) -> str:
+    """A German spreadsheet opens 0.125 as 125. With a fourth decimal, nobody takes the point for a thousands mark."""
+    return f"{number}0" if number[-4:-3] == "." and number[-3:].isdigit() else number
 
 
 def untouched(cell: Any) -> str | int | float | bool | None:
@@ -62,6 +67,7 @@ class Notation:
     decimal: str | None = "."
     stated: bool = False
     unit: str | None = None
+    has_options: bool = True
 
     def number(self, cell: Any) -> float | None:
         if is_blank(cell):
@@ -82,15 +88,13 @@ class Notation:
         )
 
     def _with_point(self, text: str) -> str:
-        if EITHER_MARK.fullmatch(text):
+        if _EITHER_MARK.fullmatch(text):
             mark = text[-4]
             whole, decimal = text.replace(mark, ""), text.replace(",", ".")
             if mark == self.decimal or self.stated:
                 return decimal if mark == self.decimal else whole
-            raise CellError(
-                f'found "{text}", which could be {whole} or {decimal}. '
-                f"Write {whole} or {text}0, or name the decimal mark with the `decimal` option."
-            )
+            option = ", or name the decimal mark with the `decimal` option" * self.has_options
+            raise CellError(f'found "{text}", which could be {whole} or {decimal}. Write {whole} or {text}0{option}.')
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped["group"], "")
         return text.replace(",", ".")

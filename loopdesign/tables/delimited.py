@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import TableFile
 from loopdesign.tables.grid import Grid, HeaderScore, Rows, find_header, grid_below
+from loopdesign.tables.limits import refuse_shape
 
 _STRAY_QUOTE = 'a quote (") opens here and swallows the rows after it. Remove it, or close it.'
 _END = "end of the file"
@@ -16,9 +17,11 @@ _END = "end of the file"
 
 def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderScore) -> Grid:
     text = _decoded(name, content, options.encoding or "utf-8")
+    refuse_shape(name, rows=max(text.count("\n"), text.count("\r")))
     start = text[: csv.field_size_limit() - 1]
     headers = {mark: find_header(_split(start, mark), score, options.skip_rows) for mark in ",;\t|"}
     delimiter = max(headers, key=lambda mark: headers[mark][:2])
+    refuse_shape(name, cells=text.count(delimiter))
     rows = _all_rows(name, text, delimiter)
     grid = grid_below(name, rows, headers[delimiter].row, options.skip_rows)
     grid.delimiter = delimiter
@@ -29,12 +32,7 @@ def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderS
 def _decoded(name: str, content: bytes, encoding: str) -> str:
     try:
         return content.decode(encoding).removeprefix("\ufeff").removesuffix("\x1a")
-    except UnicodeError:
-        raise InputError(
-            f'{name} is not {encoding} text. Save it as "CSV UTF-8" or .xlsx, or set the `encoding` option '
-            '("cp1252" for a plain CSV from Excel, "utf-16" for its Unicode text).'
-        ) from None
-    except (LookupError, ValueError):
+    except LookupError:
         raise InputError(f'{name}: there is no `encoding` called "{encoding}".') from None
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from loopdesign.domain.axes import ChoiceAxis
 from loopdesign.domain.errors import InputError, quoted, refusal
 from loopdesign.domain.space import Space
-from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.domain.spec import Spec
 from loopdesign.tables.cells import label_of
 from loopdesign.tables.files import read_grid
 from loopdesign.tables.grid import Grid, text_of
@@ -39,7 +39,7 @@ def _read(spec: Spec, path: Path, offered: Sequence[str]) -> pd.DataFrame:
         words = sum(any(character.isalpha() for character in cell) for cell in row)
         return words * (next(filter(None, row), "") not in offered)
 
-    grid = read_grid(path, TableFile(file=path.name), score)
+    grid = read_grid(path, None, score)
     named, described = _columns(grid, offered)
     # A first row with neither a name nor a number holds units.
     if not text_of(grid.columns[named][0]) and not any(_is_figure(cells[0]) for cells in grid.columns):

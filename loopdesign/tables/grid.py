@@ -12,6 +12,7 @@ import pandas as pd
 
 from loopdesign.domain.axes import Cells
 from loopdesign.domain.errors import InputError, refusal
+from loopdesign.tables.limits import refuse_shape
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 HEADER_WITHIN = 50
@@ -21,6 +22,10 @@ HAS_OBJECTIVE = 1000
 HeaderScore = Callable[[Sequence[str]], float]
 Rows = list[list[Any]]
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\x1a]")
+
+
+class Damaged(Exception):
+    """A file is not of the format that its name says."""
 
 
 class Uncomputed(str):
@@ -35,6 +40,7 @@ class Grid:
     row_numbers: Sequence[int]
     delimiter: str | None = None
     decimal: str | None = None
+    has_options: bool = True
     sheet: str | None = None
     skip_rows: Sequence[int] | None = None
     """The rows that the spec leaves out, or None if the table is not one that the spec names."""
@@ -80,6 +86,7 @@ def heading_of(cell: Any) -> str:
 
 
 def grid_from_frame(frame: pd.DataFrame, name: str) -> Grid:
+    refuse_shape(name, *frame.shape)
     if "id" in frame.index.names and "id" not in frame.columns:
         frame = frame.reset_index()
     columns: list[Cells] = [
@@ -109,6 +116,7 @@ def grid_below(name: str, rows: Rows, header: int, skip_rows: Sequence[int]) -> 
     """The rows under a header, without empty ones, repeats of the header, and footnotes."""
     if all(is_blank(cell) for row in rows for cell in row):
         raise InputError(f"{name} is empty.")
+    refuse_shape(name, len(rows), max(map(len, rows)))
     headings, skipped = [heading_of(cell) for cell in rows[header]], set(skip_rows)
     body = {
         number: row

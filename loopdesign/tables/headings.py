@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from loopdesign.tables.grid import heading_of
-from loopdesign.tables.units import fits, is_unit
-from loopdesign.tables.units import same_unit as same_unit
+from loopdesign.tables.units import fits, is_unit, same_unit
 
 _SET_OFF = re.compile(r"\s*(?:\((.+)\)|\[(.+)\]|[,/]\s*(.+))")
 _APPENDED = re.compile(r"[\s_]+(?:in )?(.+)|(%)")

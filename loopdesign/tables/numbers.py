@@ -55,14 +55,16 @@ class NumberReader:
         return read_column(self.grid, column, self._notation(column, unit).reading)
 
     def _notation(self, column: int, unit: str | None = None) -> Notation:
-        if self.grid.decimal:
-            return Notation(self.grid.decimal, True, unit)
+        grid = self.grid
+        return Notation(grid.decimal or self._mark_shown(column), bool(grid.decimal), unit, grid.has_options)
+
+    def _mark_shown(self, column: int) -> str | None:
         marks = self._marks[column] or set().union(*self._marks.values())
         if marks == {","}:
             # In a comma-separated file, a stray 12,5 is too little to read another column's 1,234 by.
-            return Notation("," if self._marks[column] or self.grid.delimiter != "," else None, unit=unit)
+            return "," if self._marks[column] or self.grid.delimiter != "," else None
         # Semicolons come from places that write 1.234 for a thousand and more.
-        return Notation("." if marks or self.grid.delimiter != ";" else None, unit=unit)
+        return "." if marks or self.grid.delimiter != ";" else None
 
     def _at_once(self, column: int) -> Array | None:
         """The fast path, for a column of bare numbers and blanks."""

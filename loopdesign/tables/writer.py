@@ -13,10 +13,13 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.parameters import Composition, Molecule, Number
 from loopdesign.domain.records import Value, Values, show_value
 from loopdesign.domain.spec import Spec
+from loopdesign.tables.cells import unmistakable
 from loopdesign.tables.grid import FORMULA_STARTS, is_blank
 from loopdesign.tables.layout import component_headings
+from loopdesign.tables.parquet import parquet_bytes
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_ROWS_IN_A_SHEET = 1 << 20
 
 
 def printed(spec: Spec, name: str, value: Value) -> float | str | None:
@@ -51,18 +54,23 @@ def parameter_columns(spec: Spec, recipes: Sequence[Values]) -> dict[str, Any]:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write by extension. Text stays text in a spreadsheet, and the file appears whole or not at all."""
     suffix = path.suffix.lower()
-    rows = [list(frame.columns), *frame.astype(object).to_numpy().tolist()]
     if suffix in _DELIMITERS:
         text = io.StringIO()
-        csv.writer(text, delimiter=_DELIMITERS[suffix]).writerows(map(_text_cell, row) for row in rows)
+        csv.writer(text, delimiter=_DELIMITERS[suffix]).writerows(map(_text_cell, row) for row in _rows(frame))
         # Excel needs the byte-order mark to read anything beyond ASCII.
         content = text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
     elif suffix == ".xlsx":
-        content = _workbook(rows)
+        if len(frame) >= _ROWS_IN_A_SHEET:
+            raise InputError(f"{path.name}: a sheet cannot hold {len(frame):,} rows. End the name in .csv or .parquet.")
+        content = _workbook(_rows(frame))
+    elif suffix == ".parquet":
+        content = parquet_bytes(frame)
     elif suffix == ".json":
         content = frame.to_json(orient="records", force_ascii=False, indent=1, double_precision=15).encode()
     else:
-        raise InputError(f"{path.name}: cannot write this kind of file. End the name in .csv, .tsv, .xlsx or .json.")
+        raise InputError(
+            f"{path.name}: cannot write this kind of file. End the name in .csv, .tsv, .xlsx, .parquet or .json."
+        )
     write_whole(path, content)
 
 
@@ -79,11 +87,15 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _rows(frame: pd.DataFrame) -> list[list[Any]]:
+    return [list(frame.columns), *frame.astype(object).to_numpy().tolist()]
+
+
 def _text_cell(cell: Any) -> Any:
     if is_blank(cell):
         return ""
     if isinstance(cell, float):
-        return repr(float(cell) + 0.0).removesuffix(".0")
+        return unmistakable(repr(float(cell) + 0.0).removesuffix(".0"))
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
 
 

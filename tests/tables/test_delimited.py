@@ -111,12 +111,12 @@ def test_skip_rows_can_pass_over_a_row_that_looks_like_the_header(read):
 
 def test_files_that_are_no_tables_are_named(refusal):
     assert refusal("\n \n") == "runs.csv is empty."
-    assert "Save it as .csv or .xlsx" in refusal(CLEAN, name="runs.xls")
+    assert "Save it as .csv, .xlsx or .parquet" in refusal(CLEAN, name="runs.xls")
     assert "runs.xlsx cannot be read" in refusal(CLEAN, name="runs.xlsx")
 
 
 def test_a_file_past_the_limit_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr("loopdesign.tables.files.MAX_BYTES", 10_000)
+    monkeypatch.setattr("loopdesign.tables.limits.MAX_BYTES", 10_000)
     assert "Split it" in refusal(gzip.compress((CLEAN + FIRST * 1000).encode()), name="runs.csv.gz")
     assert "Split it" in refusal([["T", "c2"], *[[800, 1]] * 1000])
 

@@ -1,5 +1,6 @@
 import datetime
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -21,9 +22,9 @@ def edited(book, old, new):
     saved, result = io.BytesIO(), io.BytesIO()
     book.save(saved)
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(result, "w") as target:
-        assert old in source.read("xl/worksheets/sheet1.xml")
+        assert re.search(old, source.read("xl/worksheets/sheet1.xml"))
         for name in source.namelist():
-            target.writestr(name, source.read(name).replace(old, new))
+            target.writestr(name, re.sub(old, new, source.read(name)) if "worksheets" in name else source.read(name))
     return result.getvalue()
 
 
@@ -52,7 +53,7 @@ def test_a_formula_without_its_value_is_not_an_empty_cell(refusal, column, row):
 
 def test_a_formula_with_its_value_is_that_value(read):
     book = workbook(runs=[["T", "c2"], [800, "=2*3"]])
-    assert results(read(edited(book, b"</f><v />", b"</f><v>6</v>"), name="runs.xlsx")) == [6]
+    assert results(read(edited(book, b"</f><v( ?/|></v)>", b"</f><v>6</v>"), name="runs.xlsx")) == [6]
     assert results(read(edited(book, b'<c r="B2">', b'<c r="B2" t="str">'), name="runs.xlsx")) == [None]
 
 

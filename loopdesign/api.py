@@ -13,7 +13,7 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Kind
 from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
 from loopdesign.loop import amendments, asking, own_experiments, proposing, review, status, turns, views
-from loopdesign.loop.dispatch import take_in
+from loopdesign.loop.answers import take_in
 from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
 from loopdesign.loop.turns import Turn
@@ -179,6 +179,11 @@ class Campaign:
     def cancel(self, *ids: str, reason: str) -> None:
         """Give up pending experiments, which frees their slots and their share of the budget."""
         amendments.mark(self._current(), Kind.CANCELLED, ids, reason)
+        turns.pass_on_cancellations(self._workspace)
+
+    def resolve(self, *ids: str, ran: bool, reason: str) -> None:
+        """Settle experiments in doubt. If they `ran` their results are awaited, and otherwise they are queued again."""
+        amendments.mark(self._current(), Kind.RECEIPT if ran else Kind.EQUIPMENT, ids, reason)
 
     def reinstate(self, *ids: str, reason: str) -> None:
         """Undo a retraction, a cancellation, a rejection or a failure."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopdesign.commands import modelling, terminal
+from loopdesign.commands import labs, modelling, terminal
 from loopdesign.commands.arguments import AsJson, Folder
 from loopdesign.domain.errors import InputError
 
@@ -72,7 +72,7 @@ def start(folder: Folder) -> None:
 @app.command()
 def step(folder: Folder) -> None:
     """One turn: collect results, propose, hand over, write the report."""
-    with _campaign(folder) as campaign:
+    with labs.until_terminated(), _campaign(folder) as campaign:
         turn = campaign.step()
         terminal.show_turn(campaign.spec, turn, folder)
         terminal.show_outcome(turn, campaign.status(), folder)
@@ -85,7 +85,7 @@ def run(
     wait: Annotated[bool, typer.Option("--wait", help="Keep watching the inbox for run sheets.")] = False,
 ) -> None:
     """Start if need be, and step until the budget, a stop rule or --rounds. Resumes after any stop."""
-    with _campaign(folder, start=True) as campaign:
+    with labs.until_terminated(), _campaign(folder, start=True) as campaign:
         last = campaign.run(rounds, wait=wait, watch=lambda turn: terminal.show_round(campaign.spec, turn))
         if last.blocked and not last.pending:
             raise InputError(f"Nothing could be proposed: {last.blocked}. Loosen it in campaign.toml.")
@@ -168,6 +168,19 @@ def cancel(folder: Folder, ids: Ids, reason: Reason) -> None:
 
 
 @app.command()
+def resolve(
+    folder: Folder,
+    ids: Ids,
+    ran: Annotated[bool, typer.Option("--ran/--not-run", help="Await their results, or queue them again.")],
+    reason: Reason,
+) -> None:
+    """Settle experiments in doubt, once you have found out whether they ran."""
+    with _campaign(folder) as campaign:
+        campaign.resolve(*ids, ran=ran, reason=reason)
+        terminal.say(f"{'Awaiting the results of' if ran else 'Queued again:'} {', '.join(ids)}.")
+
+
+@app.command()
 def reinstate(folder: Folder, ids: Ids, reason: Reason) -> None:
     """Undo a retraction, a cancellation or a failure."""
     with _campaign(folder) as campaign:
@@ -182,6 +195,7 @@ def history(folder: Folder, id: Id) -> None:
         terminal.show_history(campaign.history(id))
 
 
+app.add_typer(labs.app)
 app.add_typer(modelling.app)
 
 

@@ -171,7 +171,8 @@ def show_outcome(turn: "Turn", status: Mapping[str, Any], folder: Path) -> None:
         raise InputError(f"Nothing could be proposed: {turn.blocked}. Loosen it in campaign.toml.")
     if not turn.batch:
         full = f"the lab has {counted(turn.pending, 'experiment')} pending"
-        say(f"Nothing was proposed: {turn.ended or turn.blocked or full}.")
+        runner = "`loopdesign run` has this campaign, and takes the steps" if turn.left_to_runner else None
+        say(f"Nothing was proposed: {runner or turn.ended or turn.blocked or full}.")
         if turn.ended:
             say(f"Report: {folder / 'reports' / 'summary.html'}")
     elif status["simulation"]:

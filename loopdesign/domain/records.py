@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -75,6 +76,9 @@ class Kind(StrEnum):
     ADDED = "added"
     INTENT = "intent"
     RECEIPT = "receipt"
+    UNSENT = "unsent"
+    LOST = "lost"
+    WITHDRAWN = "withdrawn"
     MEASURED = "measured"
     ACTUAL = "actual"
     NOTE = "note"
@@ -128,6 +132,8 @@ class Experiment:
     review: Literal["held", "approved"] | None = None
     handover: dict[str, Any] | None = None
     receipt: str | None = None
+    lost: str | None = None
+    withdrawn: bool = False
     verdicts: tuple[Status, ...] = ()
     verdict: Status | None = None
     retracted: bool = False
@@ -152,6 +158,12 @@ class Experiment:
         if not readings:
             return None
         return readings[0].estimate if len(readings) == 1 else fmean(r.estimate for r in readings)
+
+    def is_overdue(self, deadline_hours: float | None) -> bool:
+        """Whether its first result has been due for longer than that. It is the only use of the clock."""
+        if not deadline_hours or self.readings or "sent" not in (handover := self.handover or {}):
+            return False
+        return datetime.now(UTC) - datetime.fromisoformat(handover["sent"]) > timedelta(hours=deadline_hours)
 
     def overruled(self, name: str) -> list[Any]:
         """The values of a parameter, or the lists of readings of a result, that corrections set aside."""
@@ -184,7 +196,13 @@ class Experiment:
             case Kind.INTENT:
                 self.handover = dict(data)
             case Kind.RECEIPT:
-                self.receipt = data["reference"]
+                self.receipt, self.lost = data["reference"], None
+            case Kind.UNSENT:
+                self.handover = self.receipt = self.lost = None
+            case Kind.LOST:
+                self.receipt, self.lost = None, data["reason"]
+            case Kind.WITHDRAWN:
+                self.withdrawn = True
             case Kind.MEASURED:
                 for name, readings in data["readings"].items():
                     self.readings.setdefault(name, []).extend(Reading(*reading) for reading in readings)

@@ -165,6 +165,11 @@ class LabSettings(Section):
     plugin: str = "sheet"
     capacity: PositiveInt | None = None
     review: bool = False
+    timeout: float | None = Field(default=None, gt=0, le=1e6)
+    deadline_hours: float | None = Field(default=None, gt=0, le=1e6)
+    retries: int = Field(default=5, ge=0)
+    max_failures: PositiveInt = 3
+    poll_seconds: float = Field(default=1.0, gt=0, le=1e6)
 
 
 class Spec(Section):

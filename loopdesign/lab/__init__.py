@@ -5,8 +5,8 @@ from loopdesign.domain.parameters import Composition
 from loopdesign.domain.parameters import Section as LabOptions
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.answers import FinishedTable
-from loopdesign.lab.base import CannotMake, Delivery, Handover, Job, Lab, Presence, Receipt, Result, Setting
-from loopdesign.tables.writer import write_table
+from loopdesign.lab.base import CannotMake, Delivery, Handover, Job, Lab, NotSent, Presence, Receipt, Result, Setting
+from loopdesign.tables.writer import write_table, write_whole
 
 __all__ = [
     "CannotMake",
@@ -19,10 +19,12 @@ __all__ = [
     "Lab",
     "LabError",
     "LabOptions",
+    "NotSent",
     "Presence",
     "Receipt",
     "Result",
     "Setting",
     "TableFile",
     "write_table",
+    "write_whole",
 ]

@@ -1,5 +1,6 @@
 """Finding the lab that a spec names."""
 
+import sys
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -22,6 +23,19 @@ def lab_class(name: str) -> type[Lab[Any]]:
     if not (isinstance(found, type) and issubclass(found, Lab)):
         raise LabError(f"The {name} lab cannot be loaded: {installed[name].value} is not a loopdesign.lab.Lab.")
     return found
+
+
+def installed_labs() -> list[dict[str, str]]:
+    """Each one's name, package, and what it is or why it cannot be loaded."""
+    labs = []
+    for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda point: point.name):
+        try:
+            about = (sys.modules[lab_class(point.name).__module__].__doc__ or "").strip().partition("\n")[0]
+        except LabError as error:
+            about = str(error)
+        package = f"{point.dist.name} {point.dist.version}" if point.dist else ""
+        labs.append({"name": point.name, "package": package, "about": about})
+    return labs
 
 
 def open_lab(setting: Setting) -> Lab[Any]:

@@ -24,6 +24,7 @@ _ALLOWED = {
         "there is nothing to retract. One that is still awaited can be cancelled",
     ),
     Kind.RESTORED: (_UNDOABLE, "there is nothing to reinstate"),
+    **dict.fromkeys((Kind.RECEIPT, Kind.EQUIPMENT), ((Status.IN_DOUBT,), "only one in doubt needs resolving")),
 }
 
 
@@ -40,14 +41,15 @@ def stated(reason: str) -> str:
 
 
 def mark(workspace: Workspace, kind: Kind, ids: Sequence[str], reason: str) -> None:
-    """Cancel, retract or reinstate all of these experiments, or none."""
+    """Cancel, retract, reinstate or resolve all of these experiments, or none."""
     allowed, otherwise = _ALLOWED[kind]
     with workspace.record.writing(kind.value) as draft:
         for id in dict.fromkeys(map(tidy_id, ids)):
             experiment = find(workspace, id)
             if (status := experiment.status(workspace.spec.results)) not in allowed:
                 raise InputError(f'{experiment.id} has the status "{status}": {otherwise}. Nothing was changed.')
-            draft.add_fact(experiment, kind, reason=stated(reason))
+            receipt = {"reference": "resolved by hand"} if kind is Kind.RECEIPT else {}
+            draft.add_fact(experiment, kind, reason=stated(reason), **receipt)
 
 
 def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str) -> None:

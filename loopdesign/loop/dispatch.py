@@ -2,84 +2,136 @@
 
 import copy
 import logging
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
-from loopdesign.domain.errors import InputError, LabError, LoopdesignError, refusal
+from loopdesign.domain.errors import LabError, counted, sentence
 from loopdesign.domain.records import Experiment, Kind, Status
-from loopdesign.domain.spec import TableFile
-from loopdesign.lab.base import Delivery, Handover, Job, Presence, Receipt, Result
+from loopdesign.lab.base import Handover, Job, NotSent, Presence, Receipt
+from loopdesign.lab.line import Line
+from loopdesign.loop.answers import as_text, read_answers, take_delivery
 from loopdesign.loop.intake import Intake, Taker
-from loopdesign.loop.reading import answers_table, read_rows
+from loopdesign.loop.logbook import Paused
+from loopdesign.loop.stopping import uninterrupted
 from loopdesign.loop.views import run_sheet
 from loopdesign.loop.workspace import Workspace
-from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-
-def take_in(workspace: Workspace, source: TableLike, options: TableFile | None, whole: bool) -> Intake:
-    """Record a table's results. Rows that cannot be placed refuse it all if `whole`, and else only themselves."""
-    table = open_table(workspace.spec, source, options)
-    rows = read_rows(table, workspace.record.by_id)
-    with workspace.record.writing("results", source=table.name) as draft:
-        intake = Taker(workspace.spec, workspace.record, draft, table.name).take(rows)
-        if whole and intake.problems:
-            raise refusal(intake.problems, NOTHING_TAKEN)
-    intake.give_notices()
-    return intake
+_ASK_AGAIN_SECONDS = 60
+_OWED = (Status.PENDING, Status.PARTIAL, Status.CANCELLED)
+_TROUBLE = (Status.EQUIPMENT, Status.IN_DOUBT)
 
 
 class Dispatcher:
-    """Use with the planning lock held."""
+    """Lasts for one `step` or `run`. Use with the planning lock held, call `connect` each turn, and close it."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.spec, self.record = workspace, workspace.spec, workspace.record
-        self.lab, self.name = workspace.lab(), workspace.spec.lab.plugin
-        self._call(self.lab.connect)
+        self.workspace, self.record = workspace, workspace.record
+        self._line = Line(workspace.lab())
+        self._failures: list[str] = []
+        """What went wrong since the lab last gave a result."""
+        self._unanswered: dict[str, str] = {}
+        self._asked: dict[str, float] = {}
+        self._overdue: set[str] = set()
 
-    def _call(self, method: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return method(*arguments)
-        except LoopdesignError:
-            raise
-        except Exception as error:
-            raise LabError(f"The {self.name} lab failed: {type(error).__name__}: {error}") from error
+    def connect(self) -> None:
+        if self._line.lab is not self.workspace.lab():
+            self.close()
+            self._line = Line(self.workspace.lab())
+        self.spec, self.lab, self.name = self.workspace.spec, self._line.lab, self._line.name
+        self._line.call(self.lab.connect)
+
+    def close(self) -> None:
+        self._line.close()
 
     def collect(self) -> list[Intake]:
-        intakes = []
-        deliveries = self._call(lambda: iter(self.lab.collect()))
-        while (delivery := self._call(next, deliveries, None)) is not None:
-            intakes.append(self._take(delivery))
-            self._call(self.lab.acknowledge, delivery, intakes[-1].problems)
+        owed = {e.id: e.receipt or "" for e in self.record.experiments if self._is_owed(e)}
+        deliveries, intakes = self._line.call(lambda: iter(self.lab.collect(owed))), []
+        while (delivery := self._line.call(next, deliveries, None)) is not None:
+            log.info("Reading %s", delivery.name)
+            pending = [id for id in owed if self._status(id) == Status.PENDING]
+            intake, lost = take_delivery(self.workspace, delivery)
+            self._lose(lost)
+            log.info("%s", " ".join([str(intake), *intake.problems]))
+            self._count([self.record.by_id[id] for id in pending if self._status(id) != Status.PENDING])
+            intakes.append(intake)
+            self._line.call(self.lab.acknowledge, delivery, intake.problems)
+        for id in owed.keys() - self._overdue:
+            if self._status(id) == Status.PENDING and self.record.by_id[id].is_overdue(self.spec.lab.deadline_hours):
+                self._overdue.add(id)
+                log.warning("%s is overdue. It is still awaited; `loopdesign cancel` gives it up.", id)
         return intakes
 
-    def _take(self, delivery: Delivery) -> Intake:
-        log.info("Reading %s", delivery.name)
-        source = delivery.content if isinstance(delivery.content, Path) else answers_table(self.spec, delivery.content)
-        try:
-            return take_in(
-                self.workspace, source, TableFile(file=delivery.name, encoding=delivery.encoding), whole=False
-            )
-        except InputError as error:
-            return Intake(delivery.name, problems=str(error).splitlines())
+    def _status(self, id: str) -> Status:
+        return self.record.by_id[id].status(self.spec.results)
+
+    def _is_ours(self, experiment: Experiment) -> bool:
+        return bool(experiment.handover and experiment.handover["lab"] == self.name)
+
+    def _is_owed(self, e: Experiment) -> bool:
+        return e.receipt is not None and e.status(self.spec.results) in _OWED and self._is_ours(e)
+
+    def _lose(self, lost: Mapping[str, str]) -> None:
+        def news() -> list[Experiment]:
+            known = (self.record.by_id[id] for id in lost if id in self.record.by_id)
+            return [e for e in known if self._is_owed(e) or (self._status(e.id) == Status.IN_DOUBT and not e.lost)]
+
+        if news():
+            with self.record.writing("lost") as draft:
+                for experiment in news():
+                    draft.add_fact(experiment, Kind.LOST, reason=sentence(lost[experiment.id]))
+                    if not (experiment.readings or experiment.verdict):
+                        log.warning("%s is in doubt: %s", experiment.id, sentence(lost[experiment.id]))
+
+    def _count(self, answered: Sequence[Experiment]) -> None:
+        """One delivery is one failure, however many experiments it spoilt."""
+        if any(self._status(experiment.id) not in _TROUBLE for experiment in answered):
+            self._failures.clear()
+        elif answered:
+            first = answered[0]
+            self._failures.append(f"{first.id}: {first.lost or [*first.notes[-1:], 'the equipment failed'][0]}")
+
+    def pause_if_failing(self) -> None:
+        if len(self._failures) >= self.spec.lab.max_failures and not self.lab.attended:
+            times = counted(len(self._failures), "time")
+            raise Paused(f"The {self.name} lab failed {times} in a row. The last was {sentence(self._failures[-1])}")
+
+    def withdraw(self) -> None:
+        """Tell the lab, once, what people have cancelled."""
+        for experiment in self._with_status(Status.CANCELLED) if self.lab.can_cancel() else ():
+            if self._is_ours(experiment) and not experiment.withdrawn:
+                stopped = self._line.call(self.lab.cancel, experiment.id, experiment.receipt or "")
+                with self.record.writing("withdraw") as draft:
+                    why = "stopped before it began" if stopped else "the lab could not stop it"
+                    draft.add_fact(experiment, Kind.UNSENT if stopped else Kind.WITHDRAWN, reason=why)
+                log.log(logging.INFO if stopped else logging.WARNING, "%s: %s.", experiment.id, why)
 
     def settle_doubts(self) -> None:
         """Ask about hand-overs that have no receipt, and send them again only if that is known to be safe."""
         doubted: dict[str, list[Experiment]] = defaultdict(list)
         for experiment in self._with_status(Status.IN_DOUBT):
-            if experiment.handover and experiment.handover["lab"] == self.name:
+            if experiment.handover and self._is_ours(experiment) and not experiment.lost:
                 doubted[experiment.handover["key"]].append(experiment)
         for key, experiments in doubted.items():
+            if time.monotonic() - self._asked.get(key, -math.inf) < _ASK_AGAIN_SECONDS:
+                continue
             handover = self._handover(key, experiments)
-            presence = self._call(self.lab.look_up, handover)
-            if presence is Presence.FOUND:
-                self._commit(experiments, Receipt("found when asked"))
-            elif presence is Presence.ABSENT or self.lab.resend_is_safe:
-                self._commit(experiments, self._call(self.lab.submit, handover))
+            answer, why = self._line.call(self.lab.look_up, handover), self._unanswered.pop(key, None)
+            if answer is Presence.FOUND or isinstance(answer, Receipt):
+                log.info("The %s lab has %s", self.name, key)
+                self._commit(experiments, answer if isinstance(answer, Receipt) else Receipt("found when asked"))
+            elif answer is Presence.ABSENT or self.lab.resend_is_safe:
+                log.info("Sending %s again", key)
+                with uninterrupted():
+                    self._send(handover, experiments, known_absent=answer is Presence.ABSENT)
+            else:
+                if key not in self._asked:
+                    log.warning("%s is in doubt: the %s lab cannot say whether it arrived.", key, self.name)
+                self._asked[key] = time.monotonic()
+                self._failures += [f"{key}: {why}"] if why else []
 
     def hand_over(self) -> None:
         groups: dict[str, list[Experiment]] = defaultdict(list)
@@ -90,16 +142,17 @@ class Dispatcher:
             # One restored after its batch went out must not pass for that batch sent again.
             key = f"{name}-{experiments[0].id}" if name in used else name
             log.info("Handing %s to the %s lab (%d of %d)", key, self.name, done + 1, len(groups))
-            with self.record.writing("hand over") as draft:
-                # Any may have been cancelled while the earlier ones ran.
-                current = [self.record.by_id[experiment.id] for experiment in experiments]
-                experiments = [e for e in current if e.status(self.spec.results) == Status.PROPOSED]
-                if not experiments:
-                    continue
-                handover = self._handover(key, experiments)
-                for experiment in experiments:
-                    draft.add_fact(experiment, Kind.INTENT, lab=self.name, key=key)
-            self._commit(experiments, self._call(self.lab.submit, handover))
+            with uninterrupted():
+                with self.record.writing("hand over") as draft:
+                    # Any may have been cancelled while the earlier ones ran.
+                    current = [self.record.by_id[experiment.id] for experiment in experiments]
+                    experiments = [e for e in current if e.status(self.spec.results) == Status.PROPOSED]
+                    if not experiments:
+                        continue
+                    handover, now = self._handover(key, experiments), datetime.now(UTC).isoformat(timespec="seconds")
+                    for experiment in experiments:
+                        draft.add_fact(experiment, Kind.INTENT, lab=self.name, key=key, sent=now)
+                self._send(handover, experiments, known_absent=True)
 
     def _with_status(self, status: Status) -> list[Experiment]:
         return [e for e in self.record.experiments if not e.readings and e.status(self.spec.results) == status]
@@ -110,43 +163,41 @@ class Dispatcher:
         sheet = run_sheet(self.spec, experiments, weigher.columns(recipes) if weigher else {})
         return Handover(key, experiments[0].batch or 0, jobs, sheet)
 
+    def _send(self, handover: Handover, experiments: Sequence[Experiment], known_absent: bool) -> None:
+        try:
+            receipt = self._line.call(self.lab.submit, handover)
+        except NotSent as why:
+            # That this attempt did not arrive says nothing about an earlier one.
+            with self.record.writing("not sent") as draft:
+                for experiment in experiments if known_absent else ():
+                    draft.add_fact(experiment, Kind.UNSENT, reason=str(why))
+            raise LabError(sentence(f"The {self.name} lab did not take {handover.key}: {why}")) from why
+        except LabError as error:
+            self._unanswered[handover.key] = str(error)
+            raise
+        self._commit(experiments, receipt)
+
     def _commit(self, experiments: Sequence[Experiment], receipt: Receipt) -> None:
         """Record the receipt with any results in it. Stop the loop if the lab had a fault."""
         source = f"the {self.name} lab"
-        rows, faults = self._read_answers(receipt.results, source)
+        rows, faults = read_answers(self.workspace, receipt.results, source, final=True)
+        made, unread = read_answers(self.workspace, [{**v, "id": id} for id, v in receipt.actual.items()], source)
+        files = {"files": ", ".join(receipt.files)} if receipt.files else {}
         with self.record.writing("receipt") as draft:
             for experiment in experiments:
-                draft.add_fact(experiment, Kind.RECEIPT, reference=receipt.reference)
-            intake = Taker(self.spec, self.record, draft, source).take(rows)
-            # The run cannot be had back, so an answer that was not taken in is kept as text.
-            faults |= {e.id: intake.problems[0] for e in experiments if e.id in intake.refused}
+                draft.add_fact(experiment, Kind.RECEIPT, reference=receipt.reference, **files)
+            intake = Taker(self.spec, self.record, draft, source).take([*made, *rows])
+            answered = {row.id for row in rows}
+            faults |= {e.id: intake.problems[0] for e in experiments if e.id in intake.refused & answered}
             for experiment in experiments:
                 if experiment.id in faults:
-                    answer = [dict(row) for row in receipt.results if row.get("id") == experiment.id]
-                    draft.add_fact(experiment, Kind.NOTE, text=f"The lab answered {answer}")
+                    draft.add_fact(experiment, Kind.NOTE, text=as_text(experiment.id, receipt.results))
                     draft.add_fact(experiment, Kind.EQUIPMENT, reason=faults[experiment.id])
         if rows and all(row.status == Status.EQUIPMENT for row in rows):
             faults.setdefault(str(rows[0].id), rows[0].note or "the equipment failed.")
         for id, why in faults.items():
-            raise LabError(f"{id}: {why} It is queued again. Mend the cause and go on with `run`.")
-        for problem in intake.problems:
+            raise Paused(f"{id}: {sentence(why)} It is queued again.")
+        if rows:
+            self._failures.clear()
+        for problem in [*unread.values(), *intake.problems]:
             log.warning("%s", problem)
-
-    def _read_answers(self, results: Sequence[Result], source: str) -> tuple[list[Row], dict[str, str]]:
-        """The rows that can be read, and by id why the others cannot. One bad answer does not spoil the rest."""
-        if not results:
-            return [], {}
-        ids = list(dict.fromkeys(str(result.get("id")) for result in results))
-        try:
-            table = open_table(self.spec, answers_table(self.spec, results), TableFile(file=source))
-            rows = read_rows(table, self.record.by_id)
-            if not any(row.readings or row.status for row in rows):
-                raise InputError(f"found none of {', '.join(self.spec.results)}.")
-            return rows, {}
-        except InputError as error:
-            if len(ids) == 1:
-                return [], {
-                    ids[0]: f"The lab's answer cannot be read: {str(error).removesuffix(NOTHING_TAKEN).strip()}"
-                }
-        parts = [self._read_answers([r for r in results if str(r.get("id")) == id], source) for id in ids]
-        return [row for rows, _ in parts for row in rows], {id: why for _, each in parts for id, why in each.items()}

@@ -8,6 +8,7 @@ from loopdesign.domain.errors import counted
 from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
 from loopdesign.domain.spec import Spec
 from loopdesign.lab.registry import lab_class
+from loopdesign.loop.logbook import pause_reason
 from loopdesign.loop.turns import awaited_from_lab
 from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.writer import printed
@@ -48,6 +49,8 @@ def summarise(workspace: Workspace) -> dict[str, Any]:
         "best": [describe(spec, experiment) for experiment in standing.best_observed(spec, experiments)],
         "best_predicted": None,
         "in_doubt": [e.id for e, status in zip(experiments, statuses, strict=True) if status == Status.IN_DOUBT],
+        "overdue": [e.id for e in awaited_from_lab(workspace) if e.is_overdue(spec.lab.deadline_hours)],
+        "paused": pause_reason(record),
         "conflicts": [e.id for e in experiments if e.conflicts and not e.retracted and names & e.conflicts.keys()],
         "ended": None if standing.confirmations_owed(spec, experiments) and not record.ended else ended,
     }
@@ -67,18 +70,24 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
     if held := summary["statuses"].get(Status.IN_REVIEW):
         return f"Approve or reject {counted(held, 'proposal')} with `loopdesign review`, or `loopdesign serve`."
     unsent = Status.PROPOSED.value in summary["statuses"]
-    if (summary["in_doubt"] or unsent) and workspace.busy():
+    if (summary["in_doubt"] or unsent) and workspace.locks.busy():
         return "Wait: another loopdesign process is handing experiments to the lab."
-    if summary["in_doubt"]:
-        doubted = record.by_id[summary["in_doubt"][0]]
-        if not (doubted.handover and doubted.handover["lab"] == spec.lab.plugin and workspace.lab().resend_is_safe):
+    if summary["paused"]:
+        return f"The loop paused. {summary['paused']} Mend the cause, then `loopdesign step` or `run` goes on."
+    for doubted in map(record.by_id.__getitem__, summary["in_doubt"]):
+        ours = doubted.handover and doubted.handover["lab"] == spec.lab.plugin
+        if doubted.lost or not (ours and workspace.lab().resend_is_safe):
             return (
-                f"Find out whether {doubted.id} ran. "
-                "If so, `loopdesign ingest` its result; if not, `loopdesign cancel` it."
-            )
+                f"Find out whether {doubted.id} ran. Then `loopdesign ingest` its result, "
+                f"or `loopdesign resolve` it with --ran or --not-run. {doubted.lost or ''}"
+            ).strip()
+    if summary["overdue"]:
+        return f"{summary['overdue'][0]} is overdue. Look at the lab, then wait on or `loopdesign cancel` it."
     if summary["in_doubt"] or unsent:
         return "Run `loopdesign step` to finish handing experiments to the lab."
     lab, awaited = lab_class(spec.lab.plugin), awaited_from_lab(workspace)
+    if not lab.attended and workspace.locks.has_runner():
+        return "Nothing: `loopdesign run` is at work."
     if lab.attended and (advice := workspace.lab().advice(sorted({e.receipt or "" for e in awaited}))):
         return advice
     if awaited and lab.answers_later():

@@ -1,20 +1,24 @@
 """The one loop. A turn collects results, proposes for the free slots and hands over."""
 
 import logging
+import math
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from time import sleep
 
-from loopdesign.domain.errors import counted
+from loopdesign.domain.errors import LabError, LoopdesignError, counted
 from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
 from loopdesign.domain.spec import Spec
+from loopdesign.lab.registry import lab_class
 from loopdesign.loop.dispatch import Dispatcher
 from loopdesign.loop.intake import Intake
-from loopdesign.loop.proposing import Proposed, propose
+from loopdesign.loop.logbook import Paused, logging_to_file, note_pause
+from loopdesign.loop.proposing import propose
 from loopdesign.loop.workspace import Workspace
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 1.0
+_SHORTEST_POLL, _LONGEST_BACK_OFF = 0.05, 300.0
 
 
 @dataclass
@@ -27,17 +31,19 @@ class Turn:
     pending: int = 0
     ended: str | None = None
     blocked: str | None = None
+    left_to_runner: bool = False
 
 
 def _pending(workspace: Workspace) -> int:
     return sum(not e.readings and e.status(workspace.spec.results) in IN_THE_LAB for e in workspace.record.experiments)
 
 
-def _room(spec: Spec, pending: int) -> int:
-    """How many experiments to propose: the free slots, in whole blocks."""
-    capacity, tests = spec.lab.capacity or spec.batch_size, spec.tests_per_sample
+def _room(workspace: Workspace, pending: int, most: float = math.inf) -> int:
+    """How many experiments to propose: the free slots, up to `most`, in whole blocks."""
+    spec, capacity, tests = workspace.spec, workspace.lab().slots, workspace.spec.tests_per_sample
     full = max(min(spec.batch_size, capacity) // tests, 1)
     free = min((capacity - pending) // tests, full) if pending else full
+    free = int(min(free * tests, most)) // tests
     if free == full:
         return full * tests
     shared = [full if p.shared == "batch" else p.shared for p in spec.parameters.values() if p.shared]
@@ -45,41 +51,110 @@ def _room(spec: Spec, pending: int) -> int:
     return free * tests if free >= spec.design.replicates + bool(spec.design.reference) else 0
 
 
-def take_turn(workspace: Workspace, may_propose: bool = True, futile_at: int | None = None) -> Turn:
-    """Planning is skipped while the record still ends at the entry `futile_at`, where it last came to nothing."""
-    with workspace.planning():
-        record, dispatcher = workspace.record, Dispatcher(workspace)
-        intakes = dispatcher.collect()
+class _Session:
+    """The turns of one `step` or `run`. `allowance` is how many more slots they may fill."""
+
+    def __init__(self, workspace: Workspace, dispatcher: Dispatcher, allowance: float) -> None:
+        self.workspace, self.dispatcher, self.allowance = workspace, dispatcher, allowance
+        self._futile_at: int | None = None
+        self._turn = Turn()
+
+    def turn(self) -> Turn:
+        """Call with the planning lock held. What a failed turn achieved is told with the next one."""
+        workspace, dispatcher, record, turn = self.workspace, self.dispatcher, self.workspace.record, self._turn
+        dispatcher.connect()
+        turn.intakes += dispatcher.collect()
+        dispatcher.withdraw()
         dispatcher.settle_doubts()
+        dispatcher.pause_if_failing()
         dispatcher.hand_over()
-        room = _room(workspace.spec, _pending(workspace)) if may_propose else 0
-        if room and record.last_entry != futile_at:
+        note_pause(record, None)
+        room = 0 if turn.batch else _room(workspace, _pending(workspace), self.allowance)
+        turn.ended, turn.blocked = record.ended, record.blocked
+        # Planning is skipped while the record still ends where it last came to nothing.
+        if room and record.last_entry != self._futile_at:
             proposed = propose(workspace, room, for_caller=False)
+            turn.proposed, turn.ended, turn.blocked = proposed.experiments, proposed.ended, proposed.blocked
+            if turn.proposed:
+                turn.batch, self.allowance = turn.proposed[0].batch, self.allowance - room
+                log.info("Proposed batch %d: %s", turn.batch, counted(len(turn.proposed), "experiment"))
             dispatcher.hand_over()
-        else:
-            proposed = Proposed(ended=record.ended, blocked=record.blocked)
-        batch = proposed.experiments[0].batch if proposed.experiments else None
-        return Turn(intakes, batch, proposed.experiments, _pending(workspace), proposed.ended, proposed.blocked)
+        self._futile_at = record.last_entry if record.ended or record.blocked else None
+        turn.pending, self._turn = _pending(workspace), Turn()
+        return turn
+
+    def patient_turn(self) -> Turn:
+        """Trying again is safe, because each turn starts from the record and resends nothing that is in doubt."""
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                with self.workspace.planning():
+                    return self.turn()
+            except Paused:
+                raise
+            except LabError as error:
+                self.dispatcher.close()
+                if attempt > self.workspace.spec.lab.retries:
+                    raise Paused(f"{error} That was attempt {attempt}.") from error
+                seconds = min(self.workspace.spec.lab.poll_seconds * 2 ** min(attempt - 1, 30), _LONGEST_BACK_OFF)
+                log.warning("%s Trying again in %g s.", error, seconds)
+                sleep(seconds)
+
+
+@contextmanager
+def _session(workspace: Workspace, allowance: float = math.inf) -> Iterator[_Session]:
+    with logging_to_file(workspace.folder), closing(Dispatcher(workspace)) as dispatcher:
+        try:
+            yield _Session(workspace, dispatcher, allowance)
+        except Paused as why:
+            note_pause(workspace.record, str(why))
+            raise Paused(f"Paused. {why} Mend the cause and go on with `run`.") from why.__cause__
+
+
+def take_turn(workspace: Workspace) -> Turn:
+    with workspace.planning():
+        if workspace.locks.has_runner():
+            return Turn(pending=_pending(workspace), left_to_runner=True)
+        with _session(workspace) as session:
+            return session.turn()
 
 
 def run_turns(workspace: Workspace, rounds: int | None, wait: bool) -> Iterator[Turn]:
-    """Turns until the campaign ends or `rounds` batches are through. Only if `wait` does it wait for people."""
-    made, futile_at = 0, None
-    while True:
-        turn = take_turn(workspace, rounds is None or made < rounds, futile_at)
-        record, lab = workspace.record, workspace.lab()
-        futile_at = record.last_entry if record.ended or record.blocked else None
-        yield turn
-        if turn.batch is not None:
-            made += 1
-            if made == 1 and rounds is None and not lab.attended and _is_endless(workspace.spec):
-                log.warning("There is no budget or stop rule, so this may never end. Ctrl-C stops it safely.")
-            continue
-        coming = awaited_from_lab(workspace) if lab.answers_later() else []
-        if not coming or (lab.attended and not wait):
-            return
-        log.info("Waiting for %s", counted(len(coming), "result"))
-        sleep(_POLL_SECONDS)
+    """Turns until the campaign ends or `rounds` batches' worth is through. Only if `wait` does it wait for people."""
+    allowance = math.inf if rounds is None else rounds * _room(workspace, 0)
+    may_never_end, told, idle = rounds is None and _is_endless(workspace.spec), 0, 0.0
+    with workspace.locks.running(), _session(workspace, allowance) as session:
+        while True:
+            turn, lab = session.patient_turn(), workspace.lab()
+            yield turn
+            if turn.batch or turn.intakes:
+                told, idle = 0, 0.0
+            if turn.batch:
+                if may_never_end and not lab.attended:
+                    log.warning("There is no budget or stop rule, so this may never end. Ctrl-C stops it safely.")
+                may_never_end = False
+                continue
+            coming = len(awaited_from_lab(workspace)) if lab.answers_later() else 0
+            if not coming or (lab.attended and not wait):
+                return
+            if coming != told:
+                log.info("Waiting for %s", counted(told := coming, "result"))
+            # A quick lab is asked again quickly.
+            sleep(idle := min(max(2 * idle, _SHORTEST_POLL), workspace.spec.lab.poll_seconds))
+
+
+def pass_on_cancellations(workspace: Workspace) -> None:
+    """Without waiting for the next step, by which time the lab may have begun them."""
+    try:
+        if lab_class(workspace.spec.lab.plugin).can_cancel():
+            with workspace.planning():
+                if not workspace.locks.has_runner():
+                    with _session(workspace) as session:
+                        session.dispatcher.connect()
+                        session.dispatcher.withdraw()
+    except LoopdesignError as error:
+        log.warning("The lab has not been told yet; the next step tries again. %s", error)
 
 
 def awaited_from_lab(workspace: Workspace) -> list[Experiment]:

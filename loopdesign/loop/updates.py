@@ -115,7 +115,8 @@ class Updater:
                 self.draft.add_fact(experiment, Kind.CORRECTED, values={}, readings={name: fuller}, **told)
         if fresh:
             # A first result overturns a verdict, unless its own row still has one: a failure is never a zero.
-            overturns = experiment.verdict and not experiment.readings and not _verdict(experiment, rows)
+            given_up = experiment.verdict or experiment.is_overdue(self.spec.lab.deadline_hours)
+            overturns = given_up and not experiment.readings and not _verdict(experiment, rows)
             late = {"late": True} if overturns else {}
             self.draft.add_fact(experiment, Kind.MEASURED, readings=fresh, source=self.source, **late)
         return rivals

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
 from loopdesign.domain.space import Space, vocabulary
@@ -18,6 +16,7 @@ from loopdesign.loop.candidates import Candidates
 from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.holding import hold_unsent
+from loopdesign.loop.locks import Locks
 from loopdesign.loop.weighing import Weigher
 from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
@@ -32,6 +31,7 @@ log = logging.getLogger(__name__)
 class Workspace:
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder = folder.resolve()
+        self.locks = Locks(self.folder)
         path, text = self.folder / STORE_FILE, read_spec_text(folder)
         if not path.exists() and not create:
             raise InputError(f"{folder} has not been started. Run `loopdesign start {folder}`.")
@@ -109,26 +109,7 @@ class Workspace:
 
     @contextmanager
     def planning(self) -> Iterator[None]:
-        """One process at a time proposes and hands over. The lock dies with its process."""
-        lock = self._lock()
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            log.info("Waiting for another loopdesign process that is working on this campaign")
-            lock.acquire()
-        try:
+        """Hold the planning lock, with the record up to date."""
+        with self.locks.planning():
             self.sync()
             yield
-        finally:
-            lock.release()
-
-    def busy(self) -> bool:
-        """Whether some process is proposing or handing over right now."""
-        try:
-            with self._lock().acquire(blocking=False):
-                return False
-        except OSError as error:
-            return isinstance(error, Timeout)
-
-    def _lock(self) -> BaseFileLock:
-        return FileLock(self.folder / ".loopdesign" / "lock")

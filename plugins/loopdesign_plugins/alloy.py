@@ -64,6 +64,7 @@ def whole_atoms(amounts: Mapping[str, float]) -> dict[str, int]:
 class AlloyLab(Lab[LabOptions]):
     simulation = "Results are simulated with ASE's EMT potential. They are not measurements."
     resend_is_safe = True
+    timeout = 3600
 
     def __init__(self, setting: Setting, options: LabOptions) -> None:
         super().__init__(setting, options)

@@ -26,6 +26,7 @@ class FunctionLab(Lab[FunctionOptions]):
 
     Options = FunctionOptions
     one_at_a_time = True
+    timeout = None  # With a limit the function would run on a thread, where Ctrl-C cannot reach its clean-up.
 
     def __init__(self, setting: Setting, options: FunctionOptions) -> None:
         super().__init__(setting, options)

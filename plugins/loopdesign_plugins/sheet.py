@@ -3,7 +3,7 @@
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -24,6 +24,7 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 class SheetOptions(LabOptions):
     format: Literal["csv", "xlsx"] = "csv"
     encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
 
 
 class SheetLab(Lab[SheetOptions]):
@@ -47,7 +48,7 @@ class SheetLab(Lab[SheetOptions]):
             write_table(handover.sheet, path)
         return Receipt(f"outbox/{path.name}")
 
-    def collect(self) -> Iterable[Delivery]:
+    def collect(self, awaited: Mapping[str, str]) -> Iterable[Delivery]:
         """The files that nobody is writing, oldest first."""
         self.inbox.mkdir(exist_ok=True)
         states = {path: state for path in self._drops() if (state := _state(path))}
@@ -60,7 +61,7 @@ class SheetLab(Lab[SheetOptions]):
             if path.resolve() not in open_for_writing and _state(path) == states[path]:
                 self._collected[path] = states[path]
                 self._unfinished.discard(path)
-                yield Delivery(path.name, path, self.options.encoding)
+                yield Delivery(path.name, path, self.options.encoding, self.options.decimal)
             elif path not in self._unfinished:
                 self._unfinished.add(path)
                 log.warning("inbox/%s is still being written. It is taken in once it has been closed.", path.name)

@@ -44,7 +44,7 @@ class Robot(Lab):
             return Presence.UNKNOWN
         return Presence.FOUND if handover.key in keys else Presence.ABSENT
 
-    def collect(self):
+    def collect(self, awaited):
         return [] if "slow" in faults else [Delivery("robot", list(ready))] * bool(ready)
 
     def acknowledge(self, delivery, problems):
@@ -135,7 +135,7 @@ def test_run_sleeps_while_it_waits_and_does_not_plan_again_for_nothing(start, ro
     monkeypatch.setattr(turns, "sleep", sleep)
     with caplog.at_level("INFO", "loopdesign"):
         assert campaign.run().ended
-    assert sleeps == [1] * 5
+    assert sleeps == [0.05, 0.1, 0.2, 0.4, 0.8]
     assert caplog.messages.count("Planning") == 3
     assert campaign.status()["statuses"] == {"done": 2}
 

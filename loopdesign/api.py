@@ -48,6 +48,20 @@ class Campaign:
     def open(cls, folder: str | Path) -> Self:
         return cls(Workspace(Path(folder), create=False))
 
+    @classmethod
+    def restore(cls, folder: str | Path, file: str | Path, *, to: str | None = None, name: str | None = None) -> Self:
+        """Bring back a backup. `to` is "sqlite" or a PostgreSQL address; by default it goes where `start` would."""
+        from loopdesign.loop.backups import restore
+
+        restore(Path(folder), Path(file), to, name)
+        return cls.open(folder)
+
+    def backup(self, file: str | Path) -> None:
+        """Write the record and the folder's files to a new zip file."""
+        from loopdesign.loop.backups import back_up
+
+        back_up(self._current(), Path(file))
+
     @property
     def folder(self) -> Path:
         return self._workspace.folder

@@ -6,6 +6,9 @@ import pytest
 
 from loopdesign import Campaign
 
+# The tests must never reach a developer's own database.
+os.environ.pop("LOOPDESIGN_STORE_URL", None)
+
 
 @pytest.fixture
 def folder(tmp_path):

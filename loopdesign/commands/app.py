@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopdesign.commands import labs, modelling, terminal
+from loopdesign.commands import labs, modelling, moving, terminal
 from loopdesign.commands.arguments import AsJson, Folder
 from loopdesign.domain.errors import InputError
 
@@ -197,6 +197,7 @@ def history(folder: Folder, id: Id) -> None:
 
 app.add_typer(labs.app)
 app.add_typer(modelling.app)
+app.add_typer(moving.app)
 
 
 def main() -> None:

@@ -158,6 +158,11 @@ class Model(Section):
     drift: str | None = None
 
 
+class Store(Section):
+    url: str | None = Field(default=None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
+
+
 class LabSettings(Section):
     """The plugin checks the keys that are not listed here."""
 
@@ -190,6 +195,7 @@ class Spec(Section):
     weighing: Weighing | None = None
     model: Model = Model()
     lab: LabSettings = LabSettings()
+    store: Store = Store()
 
     @cached_property
     def results(self) -> dict[str, Measured]:

@@ -1,5 +1,6 @@
 """Reading campaign.toml, and saying how two versions of it differ."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from loopdesign.domain.spec import Spec
 from loopdesign.domain.spec_faults import booleans_as_numbers, explain_faults, explain_syntax, shown
 
 SPEC_FILE = "campaign.toml"
+_PASSWORD = re.compile(r"postgres[\w+]*://([^\s:/@]*:[^\s\"']*@|[^\s\"']*password=)", re.IGNORECASE)
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
@@ -30,11 +32,20 @@ def read_spec_text(folder: Path) -> str:
 
 
 def parse_spec(text: str) -> Spec:
+    return validate(Spec, parse_toml(text))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    # Comments count too: the whole text is stored, and messages quote its lines.
+    if _PASSWORD.search(text):
+        raise InputError(
+            f"A database address in {SPEC_FILE} must not hold a password, since the spec is recorded and shared. "
+            "Take it out, and put it in the variable PGPASSWORD or in ~/.pgpass."
+        )
     try:
-        data = tomllib.loads(text)
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{SPEC_FILE} is not valid TOML: {explain_syntax(text, str(error))}") from None
-    return validate(Spec, data)
 
 
 def validate(section: type[SectionT], data: Mapping[str, Any], under: str = "") -> SectionT:

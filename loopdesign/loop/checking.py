@@ -9,12 +9,13 @@ from loopdesign.lab.base import Setting
 from loopdesign.lab.line import Line
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.locks import Locks
+from loopdesign.store.home import Home
 
 
 def check_lab(folder: Path) -> str:
     """What was found, in words. A lab that cannot be reached raises LabError."""
-    spec = parse_spec(read_spec_text(folder))
-    lab, locks = open_lab(Setting(folder.resolve(), spec)), Locks(folder)
+    spec = parse_spec(text := read_spec_text(folder))
+    lab, locks = open_lab(Setting(folder.resolve(), spec)), Locks(Home(folder, text).database())
     if locks.has_runner():
         return f"The {spec.lab.plugin} lab was not tried, because `loopdesign run` is connected to it."
     with locks.planning(), closing(Line(lab)) as line:

@@ -7,6 +7,7 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.parameters import Column
 from loopdesign.domain.spec import Spec
 from loopdesign.domain.spec_file import SPEC_FILE, describe_changes, parse_spec
+from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.tables.units import same_unit
 
@@ -64,10 +65,12 @@ def _changed(name: str, key: str, was: str, has: str, or_else: str = "") -> Inpu
     )
 
 
-def store_version(spec: Spec, text: str, record: Record) -> None:
+def store_version(spec: Spec, text: str, record: Record, home: Home) -> None:
     with record.writing("spec") as draft:
         if (earlier := record.spec_texts[-1:]) == [text]:
             return  # Another process was quicker.
+        if earlier:
+            home.check_up_to_date(record.database, earlier[0])
         changes = describe_changes(earlier[0], text) if earlier else []
         draft.spec_text, draft.detail = text, {"changes": changes, "renames": renames_in(spec, record.renames)}
     if changes:

@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from loopdesign.store.database import Database
 
 log = logging.getLogger(__name__)
 
 
 class Locks:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder / ".loopdesign"
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def planning(self) -> AbstractContextManager[None]:
         """One process at a time proposes and hands over."""
@@ -31,24 +30,17 @@ class Locks:
 
     @contextmanager
     def _holding(self, name: str, level: int, while_waiting: str) -> Iterator[None]:
-        lock = self._lock(name)
-        try:
-            lock.acquire(timeout=0.2)
-        except Timeout:
+        for seconds in (0.2, None):
+            with self._database.lock(name, seconds) as held:
+                if held:
+                    yield
+                    return
             log.log(level, while_waiting)
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
 
     def _is_held(self, name: str) -> bool:
         try:
             # Not at once, because another process that only looks holds it for a moment too.
-            with self._lock(name).acquire(timeout=0.1, poll_interval=0.02):
-                return False
-        except OSError as error:
-            return isinstance(error, Timeout)
-
-    def _lock(self, name: str) -> BaseFileLock:
-        return FileLock(self._folder / name)
+            with self._database.lock(name, 0.1) as got:
+                return not got
+        except OSError:
+            return False  # The folder is read-only.

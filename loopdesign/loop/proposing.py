@@ -73,6 +73,7 @@ def _record(
 ) -> list[Experiment]:
     spec, record = workspace.spec, workspace.record
     with record.writing("propose") as draft:
+        record.database.check_locks()
         number = len(record.batches) + 1
         draft.batch_account = plan.account | {"simulation": None if for_caller else workspace.lab().simulation}
         by_rank: dict[int, list[Experiment]] = {}

@@ -10,6 +10,7 @@ from loopdesign.domain.errors import InputError, counted, quoted
 from loopdesign.domain.spec import TableFile
 from loopdesign.domain.spec_file import SPEC_FILE, parse_spec, read_spec_text, validate
 from loopdesign.loop.workspace import Workspace
+from loopdesign.store.home import STORE_FILE
 from loopdesign.tables.sources import digest, locate
 
 _PATH_KEYS = ("file", "descriptors")
@@ -37,6 +38,7 @@ class ReplaySpec:
         """A new campaign in `folder`."""
         given = {key: value for key, value in (("seed", seed), ("budget", budget)) if value is not None}
         (folder / SPEC_FILE).write_text(tomli_w.dumps(self._data | given), encoding="utf-8")
+        (folder / STORE_FILE).touch()  # So that it never goes to a group's database.
         return Workspace(folder, create=True)
 
     def _sources(self, table: Path | None) -> tuple[TableFile, TableFile]:
@@ -77,7 +79,8 @@ class ReplaySpec:
         return found
 
     def _leave_out(self) -> None:
-        self._data.pop("weighing", None)
+        for section in ("weighing", "store"):
+            self._data.pop(section, None)
         dropped = []
         for key in _LEFT_OUT:
             section, _, name = key.rpartition(".")

@@ -20,7 +20,7 @@ from loopdesign.loop.locks import Locks
 from loopdesign.loop.weighing import Weigher
 from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
-from loopdesign.store.database import STORE_FILE, Database
+from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.tables.descriptors import read_descriptors
 
@@ -31,12 +31,12 @@ log = logging.getLogger(__name__)
 class Workspace:
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder = folder.resolve()
-        self.locks = Locks(self.folder)
-        path, text = self.folder / STORE_FILE, read_spec_text(folder)
-        if not path.exists() and not create:
+        text = read_spec_text(folder)
+        self._home = Home(self.folder, text)
+        if not self._home.started and not create:
             raise InputError(f"{folder} has not been started. Run `loopdesign start {folder}`.")
         # An existing store speaks first: one from a newer release explains why its spec has unknown keys.
-        database = Database(path, create) if path.exists() else None
+        database = self._home.open(create) if self._home.started else None
         self._load_spec(text)
         unread = None
         if database is None:
@@ -44,7 +44,8 @@ class Workspace:
             self._check_spec([])
             check_names(self.spec, {})
             unread = self._history.unread({})
-        self.record = Record(database or Database(path, create))
+        self.record = Record(database or self._home.open(create))
+        self.locks = Locks(self.record.database)
         self.sync(unread)
 
     def _load_spec(self, text: str) -> None:
@@ -68,7 +69,8 @@ class Workspace:
         # Read before anything is stored, so that an edit with a faulty history file is refused whole.
         unread = self._history.unread(self.record.marks) if unread is None else unread
         if edited:
-            store_version(self.spec, text, self.record)
+            store_version(self.spec, text, self.record, self._home)
+        self._home.link(self.record.database, text)
         for each in unread:
             self._history.take_in(self.record, each)
         hold_unsent(self.spec, self.record)

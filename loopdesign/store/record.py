@@ -147,7 +147,7 @@ class Record:
                 self.experiments.append(self.by_id.setdefault(fields["id"], Experiment(**fields)))
             for id, kind, data in read(first, "fact", "experiment", "kind", "data"):
                 if kind not in _KINDS:
-                    raise newer_release(self.database.path, f'it has facts of the kind "{kind}"')
+                    raise newer_release(self.database, f'it has facts of the kind "{kind}"')
                 self.by_id[id].apply(_KINDS[kind], self._renamed(data))
             for entry in new.values():
                 self.marks.update(entry.detail.get("marks", {}))

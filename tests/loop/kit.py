@@ -6,7 +6,8 @@ import sys
 
 import pandas as pd
 
-from loopdesign.store.database import Database
+from loopdesign.domain.spec_file import read_spec_text
+from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 
 PARAMETERS = """
@@ -57,7 +58,7 @@ def row(campaign, id):
 
 def stored(campaign):
     """The record as another process would find it."""
-    record = Record(Database(campaign.folder / "campaign.db"))
+    record = Record(Home(campaign.folder, read_spec_text(campaign.folder)).open(create=False))
     record.refresh()
     return record
 

@@ -7,17 +7,18 @@ from contextlib import closing
 import pandas as pd
 import pytest
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
 from loopdesign import Campaign, InputError, StoreError
 from loopdesign.domain.records import Kind
-from loopdesign.store.database import Database
+from loopdesign.store.database import migrations
+from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.store.schema import REVISION
 from tests.loop.kit import append, spec, store_bytes, stored
+from tests.store.kit import contents
 
 RUNS = pd.DataFrame({"loading": [1, 2], "ligand": "dppf", "y": [5.0, 6.0]})
 
@@ -29,52 +30,72 @@ def campaign(start):
     return campaign
 
 
+@pytest.fixture
+def either(backend, campaign):
+    """The campaign, once in SQLite and once in PostgreSQL."""
+    return campaign
+
+
 def execute(folder, statement):
     with closing(sqlite3.connect(folder / "campaign.db")) as connection, connection:
         return connection.execute(statement).fetchall()
 
 
-def test_the_migrations_build_the_models_schema(tmp_path):
-    config = Config()
-    config.set_main_option("script_location", "loopdesign.store:migrations")
-    assert ScriptDirectory.from_config(config).get_heads() == [REVISION]
-    with Database(tmp_path / "campaign.db", create=True).transaction(write=False) as connection:
+def change(campaign, *statements):
+    with stored(campaign).database.transaction(write=True) as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+
+def test_the_migrations_build_the_models_schema(either, backend):
+    assert ScriptDirectory.from_config(migrations()).get_heads() == [REVISION]
+    with stored(either).database.transaction(write=False) as connection:
+        assert connection.dialect.name == backend
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
-        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+        asked, durable = ("PRAGMA synchronous", 2) if backend == "sqlite" else ("SHOW synchronous_commit", "on")
+        assert connection.exec_driver_sql(asked).scalar() == durable
 
 
 def test_the_words_that_stores_hold_are_still_known():
     released = (
         "intent receipt measured actual note carried conflict failed equipment cancelled "
-        "corrected retracted restored reclassified"
+        "corrected retracted restored reclassified held approved rejected added"
     )
     assert (REVISION, {kind.value for kind in Kind}) == ("0001", set(released.split()))
 
 
-def test_no_table_can_be_changed_or_emptied(campaign):
-    campaign.propose(1)
+def test_no_table_can_be_changed_or_emptied(either):
+    either.propose(1)
     for name, table in SQLModel.metadata.tables.items():
         column = table.columns.keys()[-1]
         for statement in (f"DELETE FROM {name}", f"UPDATE {name} SET {column} = {column}"):
-            with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-                execute(campaign.folder, statement)
+            with pytest.raises(StoreError, match="append-only"):
+                change(either, statement)
 
 
 @pytest.mark.parametrize(
-    "change",
+    "statement",
     [
         "UPDATE alembic_version SET version_num = '0999'",
         "INSERT INTO fact (entry, experiment, kind, data) SELECT entry, id, 'blessed', '{}' FROM experiment",
     ],
 )
-def test_a_newer_store_is_refused_untouched(campaign, change):
-    execute(campaign.folder, change)
-    append(campaign, "a_future_key = 1" if "0999" in change else "# an edit")
-    before = {path: path.read_bytes() for path in campaign.folder.rglob("*")}
+def test_a_newer_store_is_refused_untouched(backend, campaign, statement):
+    database = stored(campaign).database
+    change(campaign, statement)
+    append(campaign, "a_future_key = 1" if "0999" in statement else "# an edit")
+    before, rows = {path: path.read_bytes() for path in campaign.folder.rglob("*")}, contents(database)
     for attempt in (Campaign.open, Campaign.start):
         with pytest.raises(InputError, match="newer release"):
             attempt(campaign.folder)
     assert {path: path.read_bytes() for path in campaign.folder.rglob("*")} == before
+    assert contents(database) == rows
+
+
+def test_an_open_campaign_does_not_write_to_a_store_that_a_newer_release_migrated(either):
+    change(either, "UPDATE alembic_version SET version_num = '0999'")
+    with pytest.raises(StoreError, match="revision 0999"):
+        either.tell(RUNS.assign(y=7))
 
 
 @pytest.mark.parametrize("damage", [lambda whole: b"id,y\n" * 500, lambda whole: whole[: len(whole) // 2]])
@@ -130,23 +151,28 @@ def test_an_open_campaign_notices_that_a_backup_was_put_back(campaign):
 @pytest.mark.parametrize(
     "more", ["goal = 'most'", '[[history]]\nfile = "bad.csv"', '[lab]\nformat = "pdf"', '[[constraints]]\nrule = "x<1"']
 )
-def test_a_failed_start_leaves_no_store(folder, more):
+def test_a_failed_start_leaves_no_store(backend, folder, more):
     path = folder(spec(more), {"bad.csv": "loading,ligand,y\n1,dppf,high\n"})
     with pytest.raises(InputError):
         Campaign.start(path)
-    assert not (path / "campaign.db").exists()
+    assert sorted(each.name for each in path.iterdir()) == ["bad.csv", "campaign.toml"]
+    assert backend == "sqlite" or Home(path, spec()).server().revision() is None
 
 
-def test_a_write_that_fails_halfway_leaves_nothing(campaign):
+def test_a_write_that_fails_halfway_leaves_nothing(backend, campaign):
     record = stored(campaign)
-    execute(campaign.folder, "CREATE TRIGGER full BEFORE INSERT ON fact BEGIN SELECT RAISE(ABORT, 'disk is full'); END")
+    if backend == "sqlite":
+        change(campaign, "CREATE TRIGGER full BEFORE INSERT ON fact BEGIN SELECT RAISE(ABORT, 'disk is full'); END")
+    else:
+        fail = "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'disk is full'; END $$"
+        change(campaign, fail, "CREATE TRIGGER disk BEFORE INSERT ON fact EXECUTE FUNCTION fail()")
     with pytest.raises(StoreError, match=r"disk is full\. The last change was not recorded"):
         campaign.tell(RUNS.assign(y=7))
     assert stored(campaign).experiments == record.experiments
     assert len(campaign.export()) == 2
 
 
-def test_the_record_can_be_read_as_it_stood(campaign):
+def test_the_record_can_be_read_as_it_stood(backend, campaign):
     then = stored(campaign)
     campaign.correct(then.experiments[0].id, {"y": 50}, reason="slip")
     past = Record(then.database, until=then.last_entry)
@@ -166,7 +192,7 @@ for n in range(15):
 """
 
 
-def test_processes_that_start_and_ingest_at_once_lose_and_double_nothing(folder):
+def test_processes_that_start_and_ingest_at_once_lose_and_double_nothing(backend, folder):
     path = folder(spec('[[history]]\nfile = "old.csv"'), {"old.csv": "loading,ligand,y\n2,PPh3,-1\n"})
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, path, str(me)], **pipes) for me in (1, 2, 3)]

@@ -48,7 +48,19 @@ def upgrade() -> None:
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("data", sa.JSON, nullable=False),
     )
-    for table in ("entry", "spec_version", "batch", "experiment", "fact"):
+    tables = ("entry", "spec_version", "batch", "experiment", "fact")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(
+            "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
+            "AS $$ BEGIN RAISE 'the record is append-only'; END $$"
+        )
+        for table in tables:
+            op.execute(
+                f"CREATE TRIGGER {table}_no_change BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+                "EXECUTE FUNCTION refuse_change()"
+            )
+        return
+    for table in tables:
         for change in ("UPDATE", "DELETE"):
             op.execute(
                 f"CREATE TRIGGER {table}_no_{change.lower()} BEFORE {change} ON {table} "

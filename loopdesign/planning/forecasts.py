@@ -9,7 +9,7 @@ from loopdesign.encoding.distance import distances
 from loopdesign.planning.acquisition import Acquisition, log_makeable
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.improvement import log_chance_within
-from loopdesign.planning.models import Models
+from loopdesign.planning.models import Models, ResultModel
 from loopdesign.surrogates.choice import Z90
 
 _NEAREST = 3
@@ -76,19 +76,26 @@ def best_predicted(aim: Aim) -> dict[str, Any]:
 
 
 def model_checks(models: Models) -> dict[str, dict[str, Any]]:
-    """Per result: what was fitted, and its error on held-out rows beside that of always guessing the mean."""
-    checks = {}
-    for name, model in models.own.items():
-        mean, variance = model.surrogate.held_out
-        held, count = ~mean.isnan(), len(model.rows)
-        errors = (mean - model.targets)[held]
-        checks[name] = {
+    """Per result: what was fitted, and how well it does."""
+    return {
+        name: {
             "surrogate": model.surrogate.name,
             "why": model.why,
-            "rows": count,
+            "rows": len(model.rows),
             "noise_sd": model.surrogate.noise**0.5,
-            "rmse": float(errors.square().mean().sqrt()),
-            "rmse_of_mean": float(model.targets.std(correction=0)) * count / (count - 1),
-            "coverage_90": float((errors.abs() <= Z90 * model.widening * variance[held].sqrt()).double().mean()),
+            **held_out_errors(model),
         }
-    return checks
+        for name, model in models.own.items()
+    }
+
+
+def held_out_errors(model: ResultModel) -> dict[str, float]:
+    """Its error on held-out rows beside that of always guessing the mean, and how many its intervals held."""
+    mean, variance = model.surrogate.held_out
+    held, count = ~mean.isnan(), len(model.rows)
+    errors = (mean - model.targets)[held]
+    return {
+        "rmse": float(errors.square().mean().sqrt()),
+        "rmse_of_mean": float(model.targets.std(correction=0)) * count / (count - 1),
+        "coverage_90": float((errors.abs() <= Z90 * model.widening * variance[held].sqrt()).double().mean()),
+    }

@@ -63,10 +63,16 @@ class ResultModel:
     def widening(self) -> float:
         return widening(self.surrogate, self.targets)
 
-    def predict(self, encoded: Tensor) -> Prediction:
+    def _features(self, encoded: Tensor) -> Tensor:
         # Predictions are for an average batch, so all the lots' columns are zero.
         lots = encoded.new_zeros(len(encoded), self.observed.lots.shape[1])
-        return self.surrogate.predict(_widened(encoded, self.plain, self.prior, lots))
+        return _widened(encoded, self.plain, self.prior, lots)
+
+    def predict(self, encoded: Tensor) -> Prediction:
+        return self.surrogate.predict(self._features(encoded))
+
+    def means(self, encoded: Tensor) -> Tensor:
+        return self.surrogate.means(self._features(encoded))
 
     def moments(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
         """Means and noise-free variances of any number of rows, in bounded memory."""

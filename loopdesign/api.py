@@ -21,6 +21,8 @@ from loopdesign.loop.workspace import Workspace
 from loopdesign.report.pages import write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
+from loopdesign.tables.structure_files import write_structures
+from loopdesign.tables.structures import Shelf
 from loopdesign.tables.writer import write_table
 
 if TYPE_CHECKING:
@@ -69,6 +71,10 @@ class Campaign:
     @property
     def spec(self) -> Spec:
         return self._workspace.spec
+
+    @property
+    def shelf(self) -> Shelf:
+        return self._workspace.shelf
 
     def _current(self) -> Workspace:
         self._workspace.sync()
@@ -179,7 +185,11 @@ class Campaign:
             sources = [*self.spec.history, *filter(None, [self.spec.candidates])]
             if Path(file).resolve() in [(self.folder / source.file).resolve() for source in sources]:
                 raise InputError(f"{file} is one of the campaign's own input files. Export under another name.")
-            write_table(table, Path(file))
+            if self.spec.structures and Path(file).suffix.lower() in (".xyz", ".extxyz"):
+                name = next(iter(self.spec.structures))
+                write_structures(table, [e.values.get(name) for e in workspace.record.experiments], Path(file))
+            else:
+                write_table(table, Path(file))
         return table
 
     def correct(self, id: str, changes: Mapping[str, Any], *, reason: str) -> None:

@@ -49,7 +49,9 @@ def predict(
         campaign = Campaign.open(folder)
         spec = campaign.spec
         if out is None:
-            modelling_terminal.show_predictions(spec, predicted_rows.beside_recipes(spec, file, campaign.predict(file)))
+            modelling_terminal.show_predictions(
+                spec, predicted_rows.beside_recipes(spec, campaign.shelf, file, campaign.predict(file))
+            )
             return
         predicted_rows.refuse_overwriting(spec, campaign.folder, file, out)
         rows = predicted_rows.beside_rows(spec, file, campaign.predict(file))

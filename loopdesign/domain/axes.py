@@ -1,6 +1,6 @@
 """One parameter's share of the matrix that holds experiments in bulk.
 
-A number takes one column, a category or molecule one column of codes, and a composition one column
+A number takes one column, a category, molecule or structure one column of codes, and a composition one column
 per component. Unknown values are NaN.
 """
 
@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopdesign.domain.molecules import canonical_smiles
-from loopdesign.domain.parameters import Category, Composition, Molecule, Number
+from loopdesign.domain.parameters import Category, Composition, Molecule, Number, Structure
 from loopdesign.domain.records import Amounts
+from loopdesign.domain.structures import structure_label
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -90,12 +91,12 @@ class NumberAxis:
 
 
 class ChoiceAxis:
-    """A category or molecule. Its first `size` levels are on offer; the rest are only known from results."""
+    """A category, molecule or structure. Its first `size` levels are on offer; the rest are only known from results."""
 
     width = 1
 
     def __init__(
-        self, name: str, start: int, spec: Category | Molecule, in_table: Cells | None, seen: Iterable[str]
+        self, name: str, start: int, spec: Category | Molecule | Structure, in_table: Cells | None, seen: Iterable[str]
     ) -> None:
         self.name, self.spec, self.columns = name, spec, slice(start, start + 1)
         self.levels: list[str] = []
@@ -115,6 +116,8 @@ class ChoiceAxis:
                 self.levels.append(value)
 
     def _same_as(self, value: str) -> str:
+        if isinstance(self.spec, Structure):
+            return structure_label(value)
         return (canonical_smiles(value) or value) if isinstance(self.spec, Molecule) else value
 
     def code(self, value: str) -> int | None:

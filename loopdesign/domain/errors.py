@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from loopdesign.domain.structures import structure_label
+
 _MOST_PROBLEMS_SHOWN = 20
 
 
@@ -42,7 +44,7 @@ def quoted(names: Iterable[object], most: int = 12) -> str:
 
 def suggestion(found: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or else lists them."""
-    names = list(known)
+    names = list(map(structure_label, known))
     by_folded = {name.casefold(): name for name in names}
     if close := get_close_matches(found.casefold(), by_folded):
         # Two swapped letters are the likeliest slip, and difflib does not see them as one.

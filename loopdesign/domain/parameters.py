@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -12,6 +12,8 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    StrictInt,
+    StrictStr,
     model_validator,
 )
 
@@ -130,6 +132,15 @@ class Molecule(_Parameter):
         return self
 
 
+class Structure(_Parameter):
+    """Those on offer come from the candidates. `site` is an ASE tag, or the name of a per-atom array."""
+
+    type: Literal["structure"]
+    site: StrictInt | StrictStr | None = None
+    values: ClassVar[None] = None
+    blank: ClassVar[None] = None
+
+
 class Group(Section):
     """How many of some components a composition holds."""
 
@@ -246,4 +257,4 @@ class Composition(_Parameter):
             )
 
 
-Parameter = Annotated[Number | Category | Molecule | Composition, Field(discriminator="type")]
+Parameter = Annotated[Number | Category | Molecule | Structure | Composition, Field(discriminator="type")]

@@ -8,6 +8,8 @@ from enum import StrEnum
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
+from loopdesign.domain.structures import structure_label
+
 Amounts = dict[str, float]
 Value = float | str | Amounts | None
 Values = dict[str, Value]
@@ -278,4 +280,4 @@ def show_value(value: Value) -> str:
         return ", ".join(f"{name} {amount:.10g}" for name, amount in largest_first) or "none"
     if isinstance(value, int | float):
         return f"{value:.12g}"
-    return value or ""
+    return structure_label(value or "")

@@ -16,6 +16,7 @@ import numpy as np
 
 from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
 from loopdesign.domain.errors import InputError, sentence, suggestion
+from loopdesign.domain.records import show_value
 from loopdesign.domain.spec import Constraint
 from loopdesign.domain.spec_file import SPEC_FILE
 
@@ -280,7 +281,11 @@ class _Compiler:
                 axis = self._axis(node)
                 if isinstance(axis, NumberAxis):
                     return int(axis.columns.start)
-                example = f'{axis.name} == "{axis.levels[0]}"' if isinstance(axis, ChoiceAxis) else f"sum({axis.name})"
+                example = (
+                    f'{axis.name} == "{show_value(axis.levels[0])}"'
+                    if isinstance(axis, ChoiceAxis)
+                    else f"sum({axis.name})"
+                )
                 raise self._fault(f"{axis.name} is not a number. Write, for instance, {example}")
             case ast.Attribute(value=ast.Name() as owner, attr=component):
                 axis, component = self._axis(owner), self._names[component]

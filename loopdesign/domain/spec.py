@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 
 from loopdesign.domain.errors import suggestion
 from loopdesign.domain.molecules import canonical_smiles
-from loopdesign.domain.parameters import Category, Column, Composition, Molecule, Number, Parameter, Section
+from loopdesign.domain.parameters import Category, Column, Composition, Molecule, Number, Parameter, Section, Structure
 from loopdesign.domain.records import Values, show_value
 
 MAX_BATCH = 5000
@@ -156,6 +156,7 @@ class Weighing(Section):
 class Model(Section):
     surrogate: Literal["auto", "gp", "forest", "random-forest", "boosted", "blend"] = "auto"
     drift: str | None = None
+    readout: Literal["graph", "site", "pair"] | None = None
 
 
 class Store(Section):
@@ -206,6 +207,10 @@ class Spec(Section):
         return {name: p for name, p in self.parameters.items() if isinstance(p, Composition)}
 
     @cached_property
+    def structures(self) -> dict[str, Structure]:
+        return {name: p for name, p in self.parameters.items() if isinstance(p, Structure)}
+
+    @cached_property
     def sweeps(self) -> dict[str, list[float]]:
         return {name: p.sweep for name, p in self.parameters.items() if isinstance(p, Number) and p.sweep}
 
@@ -246,6 +251,10 @@ class Spec(Section):
             if parameter.shared or name in self.sweeps:
                 if value is not None:
                     raise ValueError(f"{key}: the reference runs at the same {name} as the others. Remove it")
+            elif isinstance(parameter, Structure):
+                raise ValueError(
+                    f"design.reference: a campaign over structures, as {name} is, cannot have one. Remove it"
+                )
             elif value is None and getattr(parameter, "fixed", None) is None:
                 raise ValueError(f"{key}: missing. Add it")
             elif isinstance(parameter, Composition) and not isinstance(value, dict):
@@ -287,6 +296,8 @@ class Spec(Section):
                     missing = "`values`"
                 case Composition() if parameter.total is None:
                     missing = "`total`"
+                case Structure():
+                    raise ValueError(f"parameters.{name}: structures come from a [candidates] file. Add one")
                 case _:
                     continue
             raise ValueError(f"parameters.{name}: found no {missing}. Add it, or a [candidates] table")

@@ -108,7 +108,7 @@ def _explain(faults: Sequence[Fault], root: type[BaseModel]) -> str:
             return str(fault["ctx"]["error"])
         case "union_tag_invalid" | "union_tag_not_found":
             tag = shown(value["type"]) if isinstance(value, Mapping) and "type" in value else "nothing"
-            return f'found {tag} as `type`, expected "number", "category", "composition" or "molecule"'
+            return f'found {tag} as `type`, expected "number", "category", "composition", "molecule" or "structure"'
         case "string_pattern_mismatch":
             field = _section_at(root, location[:-1]).model_fields.get(str(location[-1]))
             return f"found {shown(value)}, expected {(field and field.description) or fault['ctx']['pattern']}"

@@ -14,6 +14,7 @@ from loopdesign.domain.spec_faults import booleans_as_numbers, explain_faults, e
 
 SPEC_FILE = "campaign.toml"
 _PASSWORD = re.compile(r"postgres[\w+]*://([^\s:/@]*:[^\s\"']*@|[^\s\"']*password=)", re.IGNORECASE)
+CACHE = Path(".loopdesign", "cache")
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 

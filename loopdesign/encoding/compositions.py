@@ -16,7 +16,7 @@ _SWED = {
     "swed-3": _SWED_3,
     "swed-8": [*_SWED_3, "atomic_weight", "atomic_radius", "melting_point", "boiling_point", "ionisation_energy"],
 }
-_USUAL_PROPERTIES = [
+USUAL_PROPERTIES = [
     "electronegativity",
     "covalent_radius",
     "density",
@@ -45,7 +45,7 @@ def describer(kind: str, axis: CompositionAxis, descriptors: pd.DataFrame | None
         centred = properties - properties.mean(axis=0)
         return lambda amounts: roots(amounts) @ centred
     if kind == "statistics":
-        return lambda amounts: _statistics(mole_fractions(axis, amounts), properties)
+        return lambda amounts: statistics(mole_fractions(axis, amounts), properties)
     # Equal amounts go in alphabetical order, or one catalyst would get two vectors.
     order = np.argsort(axis.components)
     return lambda amounts: _swed(mole_fractions(axis, amounts)[:, order], properties[order])
@@ -54,7 +54,7 @@ def describer(kind: str, axis: CompositionAxis, descriptors: pd.DataFrame | None
 def _properties(axis: CompositionAxis, names: Sequence[str] | None, descriptors: pd.DataFrame | None) -> Array:
     """(components, properties). A component that has none is an average one."""
     if descriptors is None or names:
-        table = element_properties(axis.components, names or axis.spec.properties or _USUAL_PROPERTIES)
+        table = element_properties(axis.components, names or axis.spec.properties or USUAL_PROPERTIES)
     else:
         # Kept above zero, which in SWED is an empty slot.
         table = (1 + (descriptors - descriptors.min()) / descriptors.std(ddof=0)).reindex(axis.components)
@@ -80,7 +80,7 @@ def _swed(fractions: Array, properties: Array) -> Array:
     return slots.reshape(len(fractions), largest_first.shape[1] * properties.shape[1])
 
 
-def _statistics(fractions: Array, properties: Array) -> Array:
+def statistics(fractions: Array, properties: Array) -> Array:
     """The total, and each property's amount-weighted mean and deviation and its extremes among those present."""
     total = fractions.sum(1, keepdims=True)
     weights = fractions / np.maximum(total, 1e-300)

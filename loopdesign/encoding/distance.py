@@ -4,8 +4,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, Indices, Mask, NumberAxis
-from loopdesign.domain.parameters import Molecule
+from loopdesign.domain.parameters import Molecule, Structure
 from loopdesign.domain.space import Space
+from loopdesign.encoding import structures
 from loopdesign.encoding.molecules import tanimoto
 
 _UNKNOWN = 0.5
@@ -31,9 +32,10 @@ def _difference(axis: Axis, first: Array, second: Array) -> Array:
         return np.abs(axis.to_unit(first) - axis.to_unit(second).T)
     if isinstance(axis, CompositionAxis):
         return np.asarray(cdist(first, second, "cityblock") / (2 * axis.totals[1]))
-    if isinstance(axis.spec, Molecule):
+    if isinstance(axis.spec, Molecule | Structure):
         (these, rows), (those, columns) = _distinct(axis, first), _distinct(axis, second)
-        return np.asarray(1 - tanimoto(these, those)[np.ix_(rows, columns)] + 0 * (first + second.T))
+        apart = 1 - tanimoto(these, those) if isinstance(axis.spec, Molecule) else structures.difference(these, those)
+        return np.asarray(apart[np.ix_(rows, columns)] + 0 * (first + second.T))
     return np.abs(first - second.T)
 
 

@@ -1,22 +1,28 @@
 """Rows of a space as blocks of features, a block or a few per parameter.
 
 A *radial* block enters the kernel through distances, under one length scale. An *additive* block enters
-through dot products, under one variance, and gives a parameter an effect of its own.
+through dot products, under one variance, and gives a parameter an effect of its own. A library of molecules is too
+large for such vectors: the kernel gets its codes, and functions that say how alike two codes are.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, NumberAxis
+from loopdesign.domain.axes import Array, Axis, ChoiceAxis, CompositionAxis, Indices, NumberAxis
 from loopdesign.domain.elements import is_element
-from loopdesign.domain.parameters import Molecule
+from loopdesign.domain.parameters import Molecule, Structure
 from loopdesign.domain.space import Space
 from loopdesign.encoding.compositions import describer
-from loopdesign.encoding.molecules import embed
+from loopdesign.encoding.library import FINGERPRINTS, Library
+from loopdesign.encoding.molecules import MOST_EMBEDDED, embed
+from loopdesign.encoding.structures import structure_features
 
 _NARROW_COMPOSITION = 8
 _MOST_ONE_HOT = 256
@@ -39,11 +45,26 @@ class _Block:
     scale_per_column: bool = False
 
 
+class Likeness(NamedTuple):
+    """Similarities between the codes in one column, and how far below 1 they typically are."""
+
+    column: int
+    between: Callable[[Indices, Indices], Array]
+    spread: float
+
+
+def is_library(axis: Axis) -> TypeGuard[ChoiceAxis]:
+    return isinstance(axis, ChoiceAxis) and isinstance(axis.spec, Molecule) and len(axis.levels) > MOST_EMBEDDED
+
+
 class Encoder:
     """Centres and scales each block on `typical` rows, so that all start with the same say.
 
     Features are `plain` columns that only trees use, then the radial ones, then the additive ones. `radial` and
     `additive` give the widths of their blocks. `descriptors` has the user's own tables, by parameter.
+
+    If there are `likenesses`, or a model needs `whole_rows`, the first `raw` of the plain columns are the rows
+    themselves, with -1 for what is unknown. Trees do not use those. `cache` is a folder for what is slow to compute.
     """
 
     def __init__(
@@ -53,15 +74,27 @@ class Encoder:
         known: Array,
         descriptors: Mapping[str, pd.DataFrame],
         for_trees: bool = False,
+        cache: Path | None = None,
+        whole_rows: bool = False,
     ) -> None:
-        self.plain = 0
+        self.libraries = {name: Library(axis, cache) for name, axis in space.axes.items() if is_library(axis)}
+        self.likenesses = [
+            _likeness(space.axes[name], partial(library.tanimoto, fingerprint), typical)
+            for name, library in self.libraries.items()
+            for fingerprint in FINGERPRINTS
+        ]
+        self.plain = self.raw = space.width if whole_rows or self.likenesses else 0
         self.radial: list[int] = []
         self.additive: list[int] = []
         self._blocks: list[tuple[_Block, Array, float]] = []
         blocks = [
             block
             for name, axis in space.axes.items()
-            for block in _blocks_of(axis, typical, descriptors.get(name), for_trees)
+            for block in (
+                _library_blocks(axis, self.libraries[name], for_trees)
+                if name in self.libraries
+                else _blocks_of(axis, typical, descriptors.get(name), for_trees, cache)
+            )
         ]
         for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)
@@ -88,7 +121,8 @@ class Encoder:
     def __call__(self, rows: Array) -> Array:
         # Filled a feature at a time, which is several times faster than a row at a time.
         features = np.empty((self.width, len(rows))).T
-        start = 0
+        start = self.raw
+        features[:, :start] = np.nan_to_num(rows[:, :start], nan=-1)
         for block, centre, scale in self._blocks:
             features[:, start : start + len(centre)] = (block.of(rows[:, block.axis.columns]) - centre) * scale
             start += len(centre)
@@ -96,11 +130,16 @@ class Encoder:
         return np.nan_to_num(features, copy=False) if np.isnan(rows).any() else features
 
 
-def _blocks_of(axis: Axis, typical: Array, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:
+def _blocks_of(
+    axis: Axis, typical: Array, descriptors: pd.DataFrame | None, for_trees: bool, cache: Path | None
+) -> list[_Block]:
     if isinstance(axis, NumberAxis):
         return _number_blocks(axis, typical)
     if isinstance(axis, CompositionAxis):
         return _composition_blocks(axis, descriptors, for_trees)
+    if isinstance(axis.spec, Structure):
+        parts = map(_look_up, structure_features(axis, cache))
+        return [_Block(axis, part, use) for part in parts for use in (_Use.RADIAL, _Use.ADDITIVE)]
     identity = _look_up(_level_vectors(axis))
     if descriptors is None:
         return [_Block(axis, identity), _Block(axis, identity, _Use.ADDITIVE)]
@@ -111,7 +150,23 @@ def _blocks_of(axis: Axis, typical: Array, descriptors: pd.DataFrame | None, for
 
 def _look_up(by_level: Array) -> Callable[[Array], Array]:
     vectors = np.vstack([by_level, np.full(by_level.shape[1], np.nan)])
-    return lambda codes: vectors.take(np.where(np.isnan(codes[:, 0]), -1, codes[:, 0]).astype(int), axis=0)
+    return lambda codes: vectors.take(_codes(codes), axis=0)
+
+
+def _codes(block: Array) -> Indices:
+    return np.nan_to_num(block[:, 0], nan=-1).astype(np.intp)
+
+
+def _likeness(axis: Axis, between: Callable[[Indices, Indices], Array], typical: Array) -> Likeness:
+    codes = _codes(typical[:256, axis.columns])
+    return Likeness(axis.columns.start, between, max(1 - float(between(codes, codes).mean()), 0.1))
+
+
+def _library_blocks(axis: Axis, library: Library, for_trees: bool) -> list[_Block]:
+    # Similarity is a ratio, which says little about size or polarity, so those get a block of their own.
+    properties = _look_up(library.properties / np.maximum(library.properties.std(axis=0), 1e-6))
+    folded = _Block(axis, lambda block: library.folded(_codes(block)), _Use.TREES)
+    return [_Block(axis, properties), _Block(axis, properties, _Use.ADDITIVE), *[folded] * for_trees]
 
 
 def _evened(axis: NumberAxis, typical: Array) -> Callable[[Array], Array]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from loopdesign.domain.axes import Array
 
-_LANDMARKS = 400
+MOST_EMBEDDED = 400
+"""More molecules than this are a library, which has no vectors."""
 
 
 @lru_cache(maxsize=1 << 17)
@@ -30,10 +31,8 @@ def tanimoto(first: Sequence[str], second: Sequence[str]) -> Array:
 
 
 def embed(smiles: Sequence[str]) -> Array:
-    """A vector per molecule whose dot products are the similarities: exactly for up to 400 molecules,
-    and beyond that through as many landmarks (Nyström's method)."""
-    chosen = np.linspace(0, len(smiles) - 1, min(len(smiles), _LANDMARKS)).astype(int)
-    similar = tanimoto([smiles[index] for index in chosen], smiles)
-    values, vectors = np.linalg.eigh(similar[:, chosen])
+    """A vector per molecule whose dot products are the similarities."""
+    similar = tanimoto(smiles, smiles)
+    values, vectors = np.linalg.eigh(similar)
     kept = values > 1e-9
     return np.asarray(similar.T @ (vectors[:, kept] / np.sqrt(values[kept])))

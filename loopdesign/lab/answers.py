@@ -8,6 +8,7 @@ from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Job, Result, Setting
 from loopdesign.tables.reader import Row
 from loopdesign.tables.sources import open_source
+from loopdesign.tables.structures import Shelf
 
 _NO_ANSWER = (Status.FAILED, Status.EQUIPMENT, Status.RETRACTED)
 
@@ -17,7 +18,7 @@ class FinishedTable:
 
     def __init__(self, setting: Setting, source: TableFile) -> None:
         spec = setting.spec
-        table = open_source(spec, setting.folder, source)
+        table = open_source(spec, Shelf(setting.folder), source)
         table.require_parameters()
         table.require(list(spec.results))
         self.name, rows = table.name, table.rows()

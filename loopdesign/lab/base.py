@@ -34,7 +34,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Job:
-    """One experiment. A composition is a dict of the components present, and a molecule is SMILES."""
+    """One experiment. A composition is a dict of the components present, a molecule is SMILES, and a structure is
+    extended XYZ text, which `atoms_of` reads."""
 
     id: str
     parameters: dict[str, Any]

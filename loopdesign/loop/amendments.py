@@ -9,7 +9,7 @@ import pandas as pd
 from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.ids import tidy_id
 from loopdesign.domain.records import AWAITED, Experiment, Kind, Reading, Status, Values, show_value
-from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.domain.spec import TableFile
 from loopdesign.loop.news import Levels
 from loopdesign.loop.reading import answers_table
 from loopdesign.loop.workspace import Workspace
@@ -57,7 +57,7 @@ def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: s
     spec, record, reason = workspace.spec, workspace.record, stated(reason)
     with record.writing("correct") as draft:
         experiment = find(workspace, id)
-        values, readings = _read_changes(spec, experiment, changes)
+        values, readings = _read_changes(workspace, experiment, changes)
         for name, value in values.items():
             if fault := Levels(spec, record.experiments).fault(name, value):
                 raise InputError(f"The correction: {fault}")
@@ -69,11 +69,12 @@ def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: s
 
 
 def _read_changes(
-    spec: Spec, experiment: Experiment, changes: Mapping[str, Any]
+    workspace: Workspace, experiment: Experiment, changes: Mapping[str, Any]
 ) -> tuple[Values, dict[str, list[Reading]]]:
+    spec = workspace.spec
     cells = {name: cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for name, cell in changes.items()}
     frame = answers_table(spec, [{**cells, "id": experiment.id}])
-    table = open_table(spec, frame, TableFile(file="the correction"))
+    table = open_table(spec, frame, TableFile(file="the correction"), workspace.shelf)
     if unknown := [*table.layout.others, *({"status", "notes"} & table.layout.named.keys()), *({"id"} & cells.keys())]:
         components = [c for composition in spec.compositions.values() for c in composition.components]
         hint = suggestion(unknown[0], [*spec.results, *spec.parameters, *components])

@@ -14,7 +14,7 @@ from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
 
 def take_in(workspace: Workspace, source: TableLike, options: TableFile | None, whole: bool) -> Intake:
     """Record a table's results. Rows that cannot be placed refuse it all if `whole`, and else only themselves."""
-    table = open_table(workspace.spec, source, options)
+    table = open_table(workspace.spec, source, options, workspace.shelf)
     rows = read_rows(table, workspace.record.by_id)
     with workspace.record.writing("results", source=table.name) as draft:
         intake = Taker(workspace.spec, workspace.record, draft, table.name).take(rows)
@@ -32,7 +32,7 @@ def read_answers(
         return [], {}
     spec, ids = workspace.spec, list(dict.fromkeys(str(result.get("id")) for result in results))
     try:
-        table = open_table(spec, answers_table(spec, results), TableFile(file=source))
+        table = open_table(spec, answers_table(spec, results), TableFile(file=source), workspace.shelf)
         rows = read_rows(table, workspace.record.by_id)
         if final and not any(row.readings or row.status for row in rows):
             raise InputError(f"found none of {', '.join(spec.results)}.")

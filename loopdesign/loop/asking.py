@@ -29,7 +29,7 @@ def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool =
 def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
     from loopdesign.planning.forecasts import predictions
 
-    table = open_table(workspace.spec, source)
+    table = open_table(workspace.spec, source, shelf=workspace.shelf)
     table.require_parameters()
     recipes = table.recipes("Nothing was predicted.")
     with _models(workspace, recipes) as models:

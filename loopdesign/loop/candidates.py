@@ -1,6 +1,5 @@
 """The candidate table: its rows as parameters, and the other columns that travel with them."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,15 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.views import is_own_heading
 from loopdesign.tables.sources import locate, open_source
+from loopdesign.tables.structure_files import is_structure_file
+from loopdesign.tables.structures import Shelf, file_heading
 
 
 class Candidates:
-    def __init__(self, spec: Spec, folder: Path, source: TableFile) -> None:
-        self._spec, self._path = spec, locate(folder, source)
+    def __init__(self, spec: Spec, shelf: Shelf, source: TableFile) -> None:
+        self._spec, self._path = spec, locate(shelf.folder, source)
         self._state = self._file_state()
-        self._table = table = open_source(spec, folder, source)
+        self._table = table = open_source(spec, shelf, source)
         table.disown("status", "notes")
         table.require_parameters(but=spec.sweeps)
         if not len(table):
@@ -29,6 +30,9 @@ class Candidates:
                 self.columns[name] = [spec.blanks.get(name, getattr(parameter, "fixed", None))] * len(table)
             else:
                 self._check_values(name)
+        if spec.structures and is_structure_file(self._path):
+            places = [f"{source.file}@{number - 1}" for number in table.grid.row_numbers]
+            table.add_other(file_heading(next(iter(spec.structures))), places)
         self.costs: Array | None = None
         if spec.cost and spec.cost.column:
             self.costs = table.numbers(spec.cost.column)

@@ -18,9 +18,10 @@ from loopdesign.loop.reading import read_rows
 from loopdesign.store.record import Record
 from loopdesign.tables.reader import Row
 from loopdesign.tables.sources import digest, locate, open_source
+from loopdesign.tables.structures import Shelf
 
 log = logging.getLogger(__name__)
-_BEARING_ON_READING = {"column", "error_column", "components", "slots", "blank"}
+_BEARING_ON_READING = {"column", "error_column", "components", "slots", "blank", "site"}
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Unread:
 
 
 class HistoryFiles:
-    def __init__(self, spec: Spec, folder: Path) -> None:
-        self.spec, self.folder = spec, folder
+    def __init__(self, spec: Spec, shelf: Shelf) -> None:
+        self.spec, self.folder, self._shelf = spec, shelf.folder, shelf
         self._digests: dict[Path, tuple[tuple[int, int], str]] = {}
         self._missed: set[Path] = set()
 
@@ -88,7 +89,7 @@ class HistoryFiles:
 
     def _read(self, source: History, seen: bool, same: bool) -> list[Row]:
         log.info("Reading %s", source.file)
-        table = open_source(self.spec, self.folder, source)
+        table = open_source(self.spec, self._shelf, source)
         if same and not any(map(table.layout.has, self.spec.results)):
             return []  # Its results have left the spec, and the record keeps them.
         # A file from before a parameter was added need not have it.

@@ -33,7 +33,7 @@ class _Test:
 def add(workspace: Workspace, values: Mapping[str, Any], reason: str) -> list[str]:
     """One sample. It joins the batch that is still to go out if there is a place for it, or else is a batch."""
     spec, record = workspace.spec, workspace.record
-    table = _table(spec, values)
+    table = _table(workspace, values)
     recipe = {name: value for name, value in table.recipes(_UNCHANGED)[0].items() if value is not None}
     offer = workspace.offer([recipe])
     rows = offer.space.tests(offer.space.pack([recipe]))
@@ -69,12 +69,13 @@ def edit(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str)
     return [experiment.id for experiment in draft.experiments]
 
 
-def _table(spec: Spec, values: Mapping[str, Any], id: str | None = None) -> Table:
+def _table(workspace: Workspace, values: Mapping[str, Any], id: str | None = None) -> Table:
     """Values as a table's row, so that they are read as any other cells are."""
+    spec = workspace.spec
     if not values:
         raise InputError(f"Give values as NAME=VALUE. {suggestion('', spec.parameters)}")
     row = {**values, "id": id} if id else values
-    table = open_table(spec, answers_table(spec, [row]), TableFile(file="the recipe"))
+    table = open_table(spec, answers_table(spec, [row]), TableFile(file="the recipe"), workspace.shelf)
     named = [name for name in table.layout.named if name not in spec.parameters and (name != "id" or "id" in values)]
     if unknown := [*table.layout.others, *named]:
         components = [c for composition in spec.compositions.values() for c in composition.components]
@@ -90,7 +91,7 @@ def _table(spec: Spec, values: Mapping[str, Any], id: str | None = None) -> Tabl
 def _changed_recipes(workspace: Workspace, first: Experiment, changes: Mapping[str, Any]) -> dict[str, Values]:
     """By id. A shared value changes for all of the batch that have it, as they stand in the same furnace."""
     spec, sample = workspace.spec, undecided(workspace, [first.id], "edited")
-    (row,) = _table(spec, changes, first.id).rows({first.id: first.planned})
+    (row,) = _table(workspace, changes, first.id).rows({first.id: first.planned})
     new = {n: v for n, v in row.values.items() if v is not None and not same_value(v, first.planned.get(n))}
     if not new:
         raise InputError(f"{first.id} has these values already. {_UNCHANGED}")

@@ -9,6 +9,7 @@ from loopdesign.domain.spec import Spec
 from loopdesign.tables.cells import untouched
 from loopdesign.tables.numbers import read_column
 from loopdesign.tables.reader import open_table
+from loopdesign.tables.structures import Shelf
 from loopdesign.tables.writer import printed
 
 
@@ -20,9 +21,9 @@ def beside_rows(spec: Spec, file: Path, predictions: pd.DataFrame) -> pd.DataFra
     return pd.concat([rows.set_axis([grid.headings[column] for column in kept], axis=1), predictions], axis=1)
 
 
-def beside_recipes(spec: Spec, file: Path, predictions: pd.DataFrame) -> pd.DataFrame:
+def beside_recipes(spec: Spec, shelf: Shelf, file: Path, predictions: pd.DataFrame) -> pd.DataFrame:
     """Only the parameters, a column each, then the predictions."""
-    recipes = open_table(spec, file).recipes("Nothing was predicted.")
+    recipes = open_table(spec, file, shelf=shelf).recipes("Nothing was predicted.")
     shown = [{name: printed(spec, name, value) for name, value in recipe.items()} for recipe in recipes]
     return pd.concat([pd.DataFrame(shown, dtype=object), predictions], axis=1)
 

@@ -68,4 +68,5 @@ def answers_table(spec: Spec, results: Sequence[Result]) -> pd.DataFrame:
 def _cell(value: Any) -> Any:
     if isinstance(value, dict) and all(isinstance(amount, int | float | np.number) for amount in value.values()):
         return show_value({str(name): float(amount) for name, amount in value.items()})
-    return value if value is None or isinstance(value, str | int | float | np.number) else str(value)
+    plain = value is None or isinstance(value, str | int | float | np.number)
+    return value if plain or hasattr(value, "get_positions") else str(value)

@@ -19,7 +19,7 @@ class Pool:
 
     def __init__(self, workspace: Workspace, answers: TableFile) -> None:
         self.spec = spec = workspace.spec
-        table = open_source(spec, workspace.folder, answers)
+        table = open_source(spec, workspace.shelf, answers)
         lines = table.rows()
         recipes = [line.values for line in lines]
         offer = workspace.offer(also=recipes)

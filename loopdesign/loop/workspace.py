@@ -9,7 +9,7 @@ from typing import Any
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
 from loopdesign.domain.space import Space, vocabulary
-from loopdesign.domain.spec_file import parse_spec, read_spec_text
+from loopdesign.domain.spec_file import CACHE, parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
@@ -23,6 +23,7 @@ from loopdesign.planning.offer import Offer
 from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.tables.descriptors import read_descriptors
+from loopdesign.tables.structures import Shelf
 
 __all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Workspace:
     def _load_spec(self, text: str) -> None:
         self.spec = parse_spec(text)
         self._text = text
-        self._history = HistoryFiles(self.spec, self.folder)
+        self._history = HistoryFiles(self.spec, self.shelf)
         self._candidates: Candidates | None = None
         self._offer: Offer | None = None
         self._lab: Lab[Any] | None = None
@@ -85,8 +86,13 @@ class Workspace:
     def candidates(self) -> Candidates | None:
         if self.spec.candidates and not (self._candidates and self._candidates.is_current()):
             log.info("Reading %s", self.spec.candidates.file)
-            self._candidates, self._offer = Candidates(self.spec, self.folder, self.spec.candidates), None
+            self._candidates, self._offer = Candidates(self.spec, self.shelf, self.spec.candidates), None
         return self._candidates
+
+    @property
+    def shelf(self) -> Shelf:
+        """Where to find the structures that a table names. The first tables are read before there is a record."""
+        return Shelf(self.folder, lambda: self.record.experiments if hasattr(self, "record") else ())
 
     def offer(self, also: Iterable[Values] = ()) -> Offer:
         """What may be proposed, in a space that can hold every recorded experiment and those in `also`."""
@@ -97,9 +103,8 @@ class Workspace:
         if self._offer is None or not self._offer.space.holds_just(seen):
             space = Space(self.spec, candidates.columns if candidates else None, seen)
             table = space.pack_columns(candidates.columns) if candidates else None
-            self._offer = Offer(
-                space, table, candidates.costs if candidates else None, read_descriptors(space, self.folder)
-            )
+            costs, descriptors = candidates.costs if candidates else None, read_descriptors(space, self.folder)
+            self._offer = Offer(space, table, costs, descriptors, self.folder / CACHE)
         return self._offer
 
     def lab(self) -> Lab[Any]:

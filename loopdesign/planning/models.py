@@ -13,10 +13,10 @@ from torch import Tensor
 from loopdesign.domain.axes import Array, Indices, NumberAxis
 from loopdesign.domain.errors import counted
 from loopdesign.domain.records import Experiment
-from loopdesign.encoding.features import Encoder
+from loopdesign.encoding.features import Encoder, is_library
 from loopdesign.planning.observations import Observations, of_failures, of_result
 from loopdesign.planning.offer import Offer
-from loopdesign.surrogates.base import Data, Prediction, Surrogate
+from loopdesign.surrogates.base import Data, Prediction, Similarity, Surrogate
 from loopdesign.surrogates.choice import ROWS_WORTH_TREES, Builder, choose, widening
 from loopdesign.surrogates.fitting import typical_hyperparameters
 from loopdesign.surrogates.gp import BlockGP
@@ -37,7 +37,7 @@ def _fitted_prior(prior: _PriorData) -> Surrogate:
     """Prior data are the same for every batch of a run and every seed of a replay."""
     log.info("Fitting a model to %s", counted(len(prior.data), "prior result"))
     # Its opinion is asked on every candidate, which a forest gives quickly however large it is.
-    return Builder(prior.data)("gp" if len(prior.data) < ROWS_WORTH_TREES else "forest")
+    return Builder(prior.data)("gp" if len(prior.data) < ROWS_WORTH_TREES or prior.data.similarities else "forest")
 
 
 @dataclass
@@ -98,8 +98,10 @@ class Models:
     def __init__(self, offer: Offer, experiments: Sequence[Experiment], rows: Array, for_trees: bool = False) -> None:
         self.offer, self.spec, self.experiments, self.rows = offer, offer.spec, experiments, rows
         self._only_numbers = all(isinstance(axis, NumberAxis) for axis in offer.space.axes.values())
-        for_trees |= self.spec.model.surrogate not in ("auto", "gp") or len(rows) >= ROWS_WORTH_TREES
-        self.encoder = Encoder(offer.space, offer.space.tests(offer.typical), rows, offer.descriptors, for_trees)
+        for_trees |= self.spec.model.surrogate not in ("auto", "gp")
+        for_trees |= len(rows) >= ROWS_WORTH_TREES and not any(map(is_library, offer.space.axes.values()))
+        typical = offer.space.tests(offer.typical)
+        self.encoder = Encoder(offer.space, typical, rows, offer.descriptors, for_trees, offer.cache)
         self.notes: list[str] = []
 
     def encode(self, rows: Array) -> Tensor:
@@ -121,7 +123,8 @@ class Models:
         models = {}
         for name, observed in self.observations(prior=True).items():
             data = self.data(observed, None)
-            digest = hashlib.sha256(repr((data.plain, data.radial, data.additive)).encode())
+            libraries = [library.digest for library in self.encoder.libraries.values()]
+            digest = hashlib.sha256(repr((data.plain, data.radial, data.additive, libraries)).encode())
             for part in (data.features, data.targets, data.readings, data.known_variance):
                 digest.update(part.numpy().tobytes())
             models[name] = ResultModel(_fitted_prior(_PriorData(digest.digest(), data)), observed, self.encoder.plain)
@@ -137,7 +140,8 @@ class Models:
         """The kind of surrogate for these observations, and why."""
         if (asked := self.spec.model.surrogate) != "auto":
             return asked, "the spec asks for it"
-        return choose(len(observed.experiments), self._only_numbers, drifts=observed.lots.shape[1] > 0)
+        drifts = observed.lots.shape[1] > 0
+        return choose(len(observed.experiments), self._only_numbers, drifts, bool(self.encoder.libraries))
 
     def data(self, observed: Observations, prior: ResultModel | None) -> Data:
         encoder, extra = self.encoder, (1,) * (prior is not None)
@@ -151,6 +155,8 @@ class Models:
             torch.from_numpy(observed.readings),
             torch.from_numpy(observed.known_variance),
             encoder.plain,
+            encoder.raw,
+            tuple(Similarity(*likeness) for likeness in encoder.likenesses),
         )
 
     def _fit(self, name: str, observed: Observations, kind: str, why: str = "") -> ResultModel:

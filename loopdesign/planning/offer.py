@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class Offer:
     """Refuses a space in which nothing can be made.
 
     `listed` holds the distinct feasible samples, or is None for a space that must be searched.
-    `typical` is a fixed sample of them.
+    `typical` is a fixed sample of them. `cache` is the folder for what is derived and slow to compute.
     """
 
     def __init__(
@@ -31,8 +32,9 @@ class Offer:
         table: Array | None = None,
         table_costs: Array | None = None,
         descriptors: Mapping[str, pd.DataFrame] | None = None,
+        cache: Path | None = None,
     ) -> None:
-        self.descriptors = descriptors or {}
+        self.descriptors, self.cache = descriptors or {}, cache
         self.space, self.spec, self._table_costs = space, space.spec, table_costs
         rng = np.random.default_rng(0)
         rows = list_rows(space, _MOST_LISTED) if table is None else table

@@ -206,8 +206,8 @@ class Selection:
         groups = min(recipes if wanted is True else wanted, recipes, len(promising))
         if groups < 2:
             return
-        encoder = Encoder(self.space, self.offer.typical, promising, self.offer.descriptors)
-        radial = slice(sum(encoder.radial))
+        encoder = Encoder(self.space, self.offer.typical, promising, self.offer.descriptors, cache=self.offer.cache)
+        radial = slice(encoder.plain, encoder.plain + sum(encoder.radial))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             means = KMeans(groups, random_state=int(self.rng.integers(1 << 31))).fit(encoder(promising)[:, radial])
         self.gate.limit_clusters(lambda rows: means.predict(encoder(rows)[:, radial]), math.ceil(recipes / groups))

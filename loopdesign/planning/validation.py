@@ -69,7 +69,8 @@ def _validate_result(
 
 
 def _inputs(data: Data) -> Array:
-    return data.features[:, data.plain : data.plain + sum(data.radial)].numpy()
+    # A library's folded fingerprints are among the plain columns.
+    return data.features[:, data.raw if data.similarities else data.plain : data.plain + sum(data.radial)].numpy()
 
 
 def _baseline(kind: str, x: Array, y: Array, unseen: Array) -> Array:

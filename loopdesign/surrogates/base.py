@@ -1,7 +1,9 @@
 """What every surrogate offers: a BoTorch model with a fast path for scoring many points."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -9,13 +11,27 @@ from botorch.models.model import Model
 from botorch.posteriors import GPyTorchPosterior
 from gpytorch.distributions import MultivariateNormal
 from linear_operator import to_linear_operator
+from numpy.typing import NDArray
 from torch import Tensor
+
+
+class Similarity(NamedTuple):
+    """A kernel on the codes in one column: 1 between equal codes, and typically `spread` less between others."""
+
+    column: int
+    between: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
+    spread: float
+
+    def __call__(self, first: Tensor, second: Tensor) -> Tensor:
+        codes = (features[:, self.column].long().cpu().numpy() for features in (first, second))
+        return torch.from_numpy(self.between(*codes)).to(first.device)
 
 
 @dataclass(frozen=True)
 class Data:
     """Training rows. `features` is (n, d): `plain` columns that only trees use, then radial blocks and
-    additive blocks with these widths.
+    additive blocks with these widths. The first `raw` of the plain columns hold codes for the `similarities` and for
+    graphs, and trees skip them.
 
     A row's noise variance is the fitted one over its `readings`, plus its `known_variance`.
     """
@@ -27,13 +43,20 @@ class Data:
     readings: Tensor
     known_variance: Tensor
     plain: int = 0
+    raw: int = 0
+    similarities: tuple[Similarity, ...] = ()
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def rows(self, index: Tensor) -> "Data":
-        parts = (self.targets[index], self.readings[index], self.known_variance[index])
-        return Data(self.features[index], self.radial, self.additive, *parts, self.plain)
+        names = ("features", "targets", "readings", "known_variance")
+        return replace(self, **{name: getattr(self, name)[index] for name in names})
+
+    @cached_property
+    def alike(self) -> list[Tensor]:
+        """(n, n) for each similarity."""
+        return [similarity(self.features, self.features) for similarity in self.similarities]
 
 
 class Prediction(NamedTuple):

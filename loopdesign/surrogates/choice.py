@@ -17,10 +17,12 @@ ROWS_WORTH_TREES = 1000
 Z90 = 1.6449
 
 
-def choose(rows: int, only_numbers: bool, drifts: bool) -> tuple[str, str]:
+def choose(rows: int, only_numbers: bool, drifts: bool, library: bool) -> tuple[str, str]:
     """What `auto` picks, and why."""
     if drifts:
         return "gp", "only the GP models drift between batches"
+    if library:
+        return "gp", "only the GP compares a library's molecules by their whole fingerprints"
     if rows < ROWS_WORTH_TREES:
         return "gp", f"fewer than {ROWS_WORTH_TREES:,} results"
     if only_numbers:

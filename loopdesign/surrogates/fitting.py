@@ -23,13 +23,10 @@ _NOISE_FLOOR = 1e-6
 
 def log_priors(data: Data) -> tuple[Tensor, Tensor]:
     """Means and deviations of the normal priors on the kernel's logs and, last, the log of the noise."""
-    radial, additive = len(data.radial), len(data.additive)
-    priors = [
-        *[(math.log(0.37 * math.sqrt(max(radial, 1))), 0.7)] * radial,
-        *[(math.log(0.3 / max(additive, 1)), 1.0)] * additive,
-        (0.0, 1.0),
-        (-3.0, 1.5),
-    ]
+    radial, additive, both = len(data.radial), len(data.additive), len(data.similarities)
+    length = [(math.log(0.37 * math.sqrt(max(radial + both, 1))), 0.7)]
+    variance = [(math.log(0.3 / max(additive + both, 1)), 1.0)]
+    priors = [*length * radial, *variance * additive, *length * both, *variance * both, (0.0, 1.0), (-3.0, 1.5)]
     means, deviations = torch.tensor(priors, dtype=torch.float64).T
     return means, deviations
 
@@ -37,7 +34,7 @@ def log_priors(data: Data) -> tuple[Tensor, Tensor]:
 def typical_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
     """The priors' medians."""
     means, _ = log_priors(data)
-    return BlockKernel(data.radial, data.additive, means[:-1], data.plain), math.exp(means[-1])
+    return BlockKernel(data, means[:-1]), math.exp(means[-1])
 
 
 def noise_of(data: Data, noise: float) -> Tensor:
@@ -47,8 +44,9 @@ def noise_of(data: Data, noise: float) -> Tensor:
 def negative_log_likelihood(kernel: BlockKernel, noise: float, data: Data) -> tuple[float, Tensor]:
     """Its value without the constant, and its gradient in the kernel's logs and the log of the noise."""
     radial, additive = kernel.scaled(data.features)
-    u, decay = matern_parts(radial, radial)
-    covariance = kernel.joined(u, decay, additive, additive)
+    apart, terms = kernel.similarity_terms(data.alike)
+    u, decay = matern_parts(radial, radial, apart)
+    covariance = kernel.joined(u, decay, additive, additive, terms)
     covariance.diagonal().add_(noise_of(data, noise))
     factor = torch.linalg.cholesky(covariance)
     w = torch.cholesky_inverse(factor)
@@ -58,13 +56,15 @@ def negative_log_likelihood(kernel: BlockKernel, noise: float, data: Data) -> tu
 
     by_additive_column = (additive * (w @ additive)).sum(0) / 2
     by_noise = (w.diagonal() @ (noise / data.readings)) / 2
+    by_variance = [(w * term).sum() / 2 for term in terms]
     w.mul_(decay).mul_(kernel.signal)
     slope = torch.addcmul(w, w, u)
     by_signal = (slope.sum() + w.mul_(u).mul_(u).sum() / 3) / 2
     by_radial_column = (slope.sum(1) @ radial.square() - (radial * (slope @ radial)).sum(0)) / 3
-    by_block = torch.zeros(len(kernel.logs) - 1, dtype=w.dtype)
+    by_block = torch.zeros(kernel.block_count, dtype=w.dtype)
     by_block.index_add_(0, kernel.block_of_column, torch.cat([by_radial_column, by_additive_column]))
-    return float(value), torch.cat([by_block, torch.stack([by_signal, by_noise])])
+    by_length = [(slope * term).sum() / 6 for term in apart]
+    return float(value), torch.cat([by_block, torch.stack([*by_length, *by_variance, by_signal, by_noise])])
 
 
 def neighbourhoods(data: Data) -> list[Data]:
@@ -88,7 +88,7 @@ def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
     """The kernel and the noise variance."""
     parts = neighbourhoods(data)
     means, deviations = log_priors(data)
-    kernel = BlockKernel(data.radial, data.additive, means[:-1], data.plain)
+    kernel = BlockKernel(data, means[:-1])
 
     def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         # The search runs in units of each prior's deviation.

@@ -98,7 +98,9 @@ class Trees(Surrogate):
         self._held_out = mean, self._gain * raw + 2 * self.noise
 
     def _inputs(self, features: Tensor) -> NDArray[np.float32]:
-        return np.ascontiguousarray(features[:, : self.data.plain + sum(self.data.radial)].numpy(), np.float32)
+        return np.ascontiguousarray(
+            features[:, self.data.raw : self.data.plain + sum(self.data.radial)].numpy(), np.float32
+        )
 
     def _grow(self, data: Data, trees: int) -> _Voter:
         weights = 1 / (1 / data.readings + data.known_variance / (0.1 * self._spread))
@@ -123,7 +125,9 @@ class Trees(Surrogate):
         return torch.cat([self._vote(self._inputs(part)).mean for part in features.split(8192)])
 
     def covariance(self, first: Prediction, second: Prediction) -> Tensor:
-        u, decay = matern_parts(*(self._nearness.scaled(each.features)[0] for each in (first, second)))
+        kernel, these, those = self._nearness, first.features, second.features
+        apart, _ = kernel.similarity_terms([similarity(these, those) for similarity in kernel.similarities])
+        u, decay = matern_parts(kernel.scaled(these)[0], kernel.scaled(those)[0], apart)
         # Where all trees agree there is no direction, and distance has all the say.
         rests = [(1 - _SHARE_FROM_TREES * each.root.square().sum(1)).sqrt() for each in (first, second)]
         alike = _SHARE_FROM_TREES * first.root @ second.root.T + torch.outer(*rests) * (1 + u + u**2 / 3) * decay

@@ -4,17 +4,20 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
 from loopdesign.domain.errors import suggestion
-from loopdesign.domain.molecules import canonical_smiles
+from loopdesign.domain.molecules import canonical_smiles, learn_spellings
 from loopdesign.domain.parameters import Category, Molecule
 from loopdesign.tables.cells import CellError, label_of
-from loopdesign.tables.grid import Grid
+from loopdesign.tables.grid import Grid, text_of
 from loopdesign.tables.numbers import read_column
 
 
-def read_choices(spec: Category | Molecule, grid: Grid, column: int) -> list[str | None]:
+def read_choices(spec: Category | Molecule, grid: Grid, column: int, cache: Path | None) -> list[str | None]:
     """Each cell in the spec's own spelling if it has one, and None where blank."""
+    if isinstance(spec, Molecule):
+        learn_spellings(map(text_of, grid.columns[column]), cache)
     spelling = _category_spelling(spec) if isinstance(spec, Category) else _molecule_spelling(spec)
     return read_column(grid, column, lambda cell: spelling(text) if (text := label_of(cell)) else None)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from loopdesign.domain.elements import is_element
 from loopdesign.domain.errors import quoted, refusal
-from loopdesign.domain.parameters import Category, Composition, Molecule, Number
+from loopdesign.domain.parameters import Category, Composition, Molecule, Number, Structure
 from loopdesign.domain.spec import RESERVED_NAMES, Spec
 from loopdesign.tables.grid import HAS_OBJECTIVE, HeaderScore
 from loopdesign.tables.headings import Headings, Wanted, folded, stems
@@ -56,7 +56,7 @@ def _wanted(spec: Spec) -> dict[str, Wanted]:
     wanted = {}
     for name, entry in {**spec.parameters, **spec.results}.items():
         unit = "SMILES" if isinstance(entry, Molecule) else unit_of(entry)
-        numbers = not isinstance(entry, Category | Molecule | Composition)
+        numbers = not isinstance(entry, Category | Molecule | Structure | Composition)
         wanted[name] = Wanted((entry.column, name, entry.formerly), unit, numbers)
     for name, names in {"id": ["id"], "status": ["status"], "notes": ["notes", "note"]}.items():
         wanted[name] = Wanted(names, numbers=False)

@@ -11,7 +11,7 @@ import pandas as pd
 from loopdesign.domain.axes import Array, Cells
 from loopdesign.domain.errors import InputError, quoted, suggestion
 from loopdesign.domain.ids import tidy_id
-from loopdesign.domain.parameters import Composition, Number
+from loopdesign.domain.parameters import Composition, Number, Structure
 from loopdesign.domain.records import Reading, Status, Values
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.tables.cells import untouched
@@ -21,6 +21,8 @@ from loopdesign.tables.files import read_grid
 from loopdesign.tables.grid import Grid, grid_from_frame, text_of
 from loopdesign.tables.layout import Layout, find_layout, header_score
 from loopdesign.tables.numbers import NumberReader, read_column
+from loopdesign.tables.structure_files import is_structure_file, structure_grid
+from loopdesign.tables.structures import Shelf, StructureReader, file_heading
 from loopdesign.tables.trimmings import complain_of_summaries, drop_units_row
 from loopdesign.tables.units import unit_of
 
@@ -47,18 +49,25 @@ class Row:
     others: dict[str, Any]
 
 
-def open_table(spec: Spec, source: TableLike, options: TableFile | None = None) -> "Table":
+def open_table(spec: Spec, source: TableLike, options: TableFile | None = None, shelf: Shelf | None = None) -> "Table":
     if isinstance(source, pd.DataFrame):
         grid = grid_from_frame(source, options.file if options else "the table")
         grid.decimal = options.decimal if options else None
-        return Table(spec, grid)
+        return Table(spec, grid, shelf)
     if not isinstance(source, Path | str):
         raise InputError(f"Found a {type(source).__name__}, expected a pandas DataFrame or a file's path.")
-    return Table(spec, read_grid(Path(source), options or TableFile(file=str(source)), header_score(spec)))
+    path, options = Path(source), options or TableFile(file=str(source))
+    if spec.structures and is_structure_file(path):
+        return Table(spec, structure_grid(path, next(iter(spec.structures)), options.skip_rows), shelf)
+    return Table(spec, read_grid(path, options, header_score(spec)), shelf, path.parent)
 
 
 class Table:
-    def __init__(self, spec: Spec, grid: Grid) -> None:
+    """`cache` is a folder for what is slow to read, in a table that is read again and again."""
+
+    def __init__(self, spec: Spec, grid: Grid, shelf: Shelf | None = None, beside: Path = Path()) -> None:
+        self._shelf, self._beside = shelf or Shelf(), beside
+        self.cache: Path | None = None
         self.spec, self.grid, self.name = spec, grid, grid.name
         self.layout: Layout = find_layout(spec, grid.headings, grid.name)
         drop_units_row(spec, grid, self.layout)
@@ -172,13 +181,30 @@ class Table:
             cells: Cells
             if isinstance(parameter, Number):
                 cells = numbers.numbers(column, unit_of(parameter))
+            elif isinstance(parameter, Structure):
+                cells = self._structures(name, column)
             else:
-                cells = read_choices(parameter, self.grid, column)
+                cells = read_choices(parameter, self.grid, column, self.cache and self.cache / str(column))
             if (blank := self.spec.blanks.get(name)) is not None:
                 # Beside an id a blank means "as planned".
                 cells = [blank if v is None and not plan else v for v, plan in zip(_plain(cells), planned, strict=True)]
             columns[name] = cells
         return columns
+
+    def _structures(self, name: str, column: int) -> list[str | None]:
+        """The paths that they were read from travel along, so that people can find the files."""
+        reader = StructureReader(self.spec, name, self._shelf, self._beside)
+        structures = read_column(self.grid, column, reader)
+        if reader.paths:
+            texts = map(text_of, self.grid.columns[column])
+            self.add_other(file_heading(name), [text if text in reader.paths else None for text in texts])
+        return structures
+
+    def add_other(self, heading: str, cells: Cells) -> None:
+        """One more column that travels along, in place of any with that heading."""
+        self.layout.others[heading] = len(self.grid.columns)
+        self.grid.headings.append(heading)
+        self.grid.columns.append(cells)
 
     def _readings(self, name: str, numbers: NumberReader) -> list[Reading | None]:
         readings = numbers.readings(self.layout.named[name], self.spec.results[name].unit)

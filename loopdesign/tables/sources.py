@@ -8,7 +8,9 @@ from pathlib import Path
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import Spec, TableFile
+from loopdesign.domain.spec_file import CACHE
 from loopdesign.tables.reader import Table, open_table
+from loopdesign.tables.structures import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +36,9 @@ def locate(folder: Path, source: TableFile) -> Path:
     return path
 
 
-def open_source(spec: Spec, folder: Path, source: TableFile) -> Table:
-    table = open_table(spec, locate(folder, source), source)
+def open_source(spec: Spec, shelf: Shelf, source: TableFile) -> Table:
+    table = open_table(spec, locate(shelf.folder, source), source, shelf)
+    table.cache = shelf.folder / CACHE / f"spellings-{table.name}"
     table.grid.skip_rows = source.skip_rows
     table.disown("id")
     return table

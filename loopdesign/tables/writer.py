@@ -23,9 +23,10 @@ _ROWS_IN_A_SHEET = 1 << 20
 
 
 def printed(spec: Spec, name: str, value: Value) -> float | str | None:
-    """One cell: a composition as readable text, a molecule by the name that the spec gives it."""
+    """One cell: a composition as readable text, a molecule by the name that the spec gives it, a structure
+    by its label."""
     parameter = spec.parameters.get(name)
-    if isinstance(value, dict):
+    if isinstance(value, dict) or (value and name in spec.structures):
         return show_value(value)
     if isinstance(parameter, Molecule):
         return next((label for label, smiles in parameter.names.items() if smiles == value), value)

@@ -3,6 +3,7 @@ import pytest
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec_file import parse_spec
 from loopdesign.loop.candidates import Candidates
+from loopdesign.tables.structures import Shelf
 
 SPEC = """
 name = "x"
@@ -25,7 +26,7 @@ POOL = "id,Mn,Y,support,T,y,lot,P\n7,2,,None,800,9.5,007,1\n8,0,0,NA,900,3.5,1E3
 def candidates(folder):
     def read(pool, more=""):
         spec = parse_spec(SPEC + more)
-        return Candidates(spec, folder(SPEC + more, {"pool.csv": pool}), spec.candidates)
+        return Candidates(spec, Shelf(folder(SPEC + more, {"pool.csv": pool})), spec.candidates)
 
     return read
 

@@ -9,6 +9,7 @@ from loopdesign.domain.spec import TableFile
 from loopdesign.domain.spec_file import parse_spec
 from loopdesign.tables.reader import open_table
 from loopdesign.tables.sources import open_source
+from loopdesign.tables.structures import Shelf
 
 SPEC = """
 name = "ocm"
@@ -56,7 +57,7 @@ def read(tmp_path):
             (folder / (name := name or "runs.csv")).write_bytes(
                 content.encode() if isinstance(content, str) else content
             )
-        return open_source(spec, folder, TableFile(file=name, **options)).rows()
+        return open_source(spec, Shelf(folder), TableFile(file=name, **options)).rows()
 
     return rows
 

@@ -1,9 +1,9 @@
 """All that a lab plugin may import. docs/plugins.md shows how to write one."""
 
-from loopdesign.domain.errors import InputError, LabError
-from loopdesign.domain.parameters import Composition
+from loopdesign.domain.errors import InputError, LabError, suggestion
+from loopdesign.domain.parameters import Category, Composition, Molecule, Number
 from loopdesign.domain.parameters import Section as LabOptions
-from loopdesign.domain.spec import TableFile
+from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.domain.structures import atoms_of
 from loopdesign.lab.answers import FinishedTable
 from loopdesign.lab.base import CannotMake, Delivery, Handover, Job, Lab, NotSent, Presence, Receipt, Result, Setting
@@ -11,6 +11,7 @@ from loopdesign.tables.writer import write_table, write_whole
 
 __all__ = [
     "CannotMake",
+    "Category",
     "Composition",
     "Delivery",
     "FinishedTable",
@@ -20,13 +21,17 @@ __all__ = [
     "Lab",
     "LabError",
     "LabOptions",
+    "Molecule",
     "NotSent",
+    "Number",
     "Presence",
     "Receipt",
     "Result",
     "Setting",
+    "Spec",
     "TableFile",
     "atoms_of",
+    "suggestion",
     "write_table",
     "write_whole",
 ]

@@ -1,0 +1,1 @@
+"""From recipes to volumes (recipes), to strokes of a pipette (transfers), to a robot's file (opentrons, tecan)."""

@@ -1,0 +1,97 @@
+"""A liquid handler: an Opentrons protocol, a Tecan worklist or a transfer table beside each run sheet."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import pandas as pd
+
+from loopdesign.lab import CannotMake, Handover, InputError, NotSent, Receipt, Setting, write_table, write_whole
+from loopdesign_plugins.liquid import opentrons, tecan
+from loopdesign_plugins.liquid.options import LiquidOptions
+from loopdesign_plugins.liquid.recipes import Mixer, Mixture
+from loopdesign_plugins.liquid.transfers import Transfer, plan, shortages, stock_needed
+from loopdesign_plugins.sheet import SheetLab
+
+log = logging.getLogger("loopdesign.lab")
+
+
+class LiquidLab(SheetLab):
+    Options: ClassVar[type[LiquidOptions]] = LiquidOptions
+    options: LiquidOptions
+
+    def __init__(self, setting: Setting, options: LiquidOptions) -> None:
+        super().__init__(setting, options)
+        if options.robot == "tecan":
+            tecan.check(options)
+        elif options.robot != "table":
+            opentrons.check(options)
+        self._check_positions()
+        self._mixer = Mixer(setting.spec, options)
+
+    def _check_positions(self) -> None:
+        plate, positions = self.options.plate, self.setting.spec.design.positions
+        wells = plate.rows * plate.columns
+        if not (all(map(plate.number, positions)) if isinstance(positions, list) else positions == wells):
+            raise InputError(
+                f"campaign.toml, design.positions: the liquid lab needs a well of its {plate.rows} × {plate.columns} "
+                f'plate for each sample. Write positions = {wells} for a standard plate, or list wells such as "B2".'
+            )
+
+    def submit(self, handover: Handover) -> Receipt:
+        try:
+            mixtures, failures = self._mix(handover)
+            jobs = [job for job in handover.jobs if job.id in mixtures]
+            # The tests of a sweep share their sample's well, which is filled once.
+            transfers = plan(self.options, {str(job.position): mixtures[job.id].portions for job in jobs})
+            if short := shortages(self.options, transfers):
+                raise InputError(f"{handover.key} needs {'; '.join(short)}. Load more and say so in campaign.toml.")
+            files = self._write(handover.key, transfers) if jobs else []
+        except InputError as error:
+            raise NotSent(str(error)) from error
+        for id, why in failures.items():
+            log.warning("%s is left out, and marked failed: %s.", id, why)
+        failed = [{"id": id, "status": "failed", "notes": why} for id, why in failures.items()]
+        if not jobs:
+            return Receipt("nothing to pipette", failed)
+        sheet = super().submit(replace(handover, jobs=jobs, sheet=handover.sheet[handover.sheet["id"].isin(mixtures)]))
+        made = {id: mixture.made for id, mixture in mixtures.items()}
+        return Receipt(sheet.reference, failed, made, files)
+
+    def _mix(self, handover: Handover) -> tuple[dict[str, Mixture], dict[str, str]]:
+        """By id: the mixtures, and why the other recipes cannot be made."""
+        mixtures, failures = {}, {}
+        for job in handover.jobs:
+            if not self.options.plate.number(job.position):
+                raise InputError(
+                    f'{job.id} has the position "{job.position}", which is no well of the plate. '
+                    "Cancel the experiments that do not fit on one plate."
+                )
+            try:
+                mixtures[job.id] = self._mixer.mix(job.parameters)
+            except CannotMake as why:
+                failures[job.id] = str(why)
+        return mixtures, failures
+
+    def _write(self, key: str, transfers: Sequence[Transfer]) -> list[str]:
+        options, folder = self.options, self.setting.folder
+
+        def of_stock(name: str) -> dict[str, str]:
+            return {"stock": name, "rack": options.stocks[name].rack, "source": options.stocks[name].well}
+
+        if options.robot == "table":
+            rows = [
+                of_stock(t.stock)
+                | {"well": t.well, "volume (µL)": float(t.volume), "pipette": str(t.pipette), "new tip": t.new_tip}
+                for t in transfers
+            ]
+            write_table(pd.DataFrame(rows), folder / (program := f"outbox/{key}-transfers.{options.format}"))
+        elif options.robot == "tecan":
+            write_whole(folder / (program := f"outbox/{key}.gwl"), tecan.write(options, transfers))
+        else:
+            protocol = opentrons.write(options, transfers, f"{self.setting.spec.name} {key}")
+            write_whole(folder / (program := f"outbox/{key}.py"), protocol)
+        loads = [of_stock(name) | {"needed (µL)": float(v)} for name, v in stock_needed(options, transfers).items()]
+        write_table(pd.DataFrame(loads), folder / (loading := f"outbox/{key}-stocks.{options.format}"))
+        return [program, loading]

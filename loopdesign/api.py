@@ -16,6 +16,7 @@ from loopdesign.loop import amendments, asking, own_experiments, proposing, revi
 from loopdesign.loop.answers import take_in
 from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
+from loopdesign.loop.totals import keep_totals
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
 from loopdesign.report.pages import write_batch_report, write_summary
@@ -44,7 +45,9 @@ class Campaign:
     @classmethod
     def start(cls, folder: str | Path) -> Self:
         """Check the spec, create the store and take in the history. On a started campaign, just open it."""
-        return cls(Workspace(Path(folder), create=True))
+        workspace = Workspace(Path(folder), create=True)
+        keep_totals(workspace)
+        return cls(workspace)
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -101,11 +104,17 @@ class Campaign:
         sheet: str | None = None,
         encoding: str | None = None,
         decimal: Literal[".", ","] | None = None,
+        dry_run: bool = False,
     ) -> Intake:
-        """Take in a DataFrame or file, all of it or nothing. Rows without an id were made outside the loop."""
+        """Take in a DataFrame or file, all of it or nothing. Rows without an id were made outside the loop.
+
+        A `dry_run` makes every check and records nothing. Its result has a `preview`.
+        """
         name = str(results) if isinstance(results, str | Path) else "the table"
         options = TableFile(file=name, sheet=sheet, encoding=encoding, decimal=decimal)
-        return take_in(self._current(), results, options, whole=True)
+        intake = take_in(self._current(), results, options, whole=True, dry_run=dry_run)
+        keep_totals(self._workspace)
+        return intake
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """One row per row: each result's mean, and the standard deviation of one new measurement."""
@@ -175,6 +184,11 @@ class Campaign:
 
     def status(self) -> dict[str, Any]:
         return status.summarise(self._current())
+
+    @staticmethod
+    def status_of(folder: str | Path) -> dict[str, Any]:
+        """The same as `open(folder).status()`, but quick however long the history is."""
+        return status.summarise(Workspace(Path(folder), create=False, proposed_only=True))
 
     def export(self, file: str | Path | None = None) -> pd.DataFrame:
         """Every experiment, history included. Also written to `file` if given, in its extension's format."""

@@ -1,5 +1,7 @@
 """The `loopdesign` command. Heavy imports wait until a command needs them."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Iterator
@@ -96,26 +98,29 @@ def run(
 @app.command()
 def ingest(
     folder: Folder,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv or .xlsx table of results.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet table of results.")],
     sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and record nothing.")] = False,
 ) -> None:
     """Take in results by id. Rows without one are experiments made outside the loop."""
     with _campaign(folder) as campaign:
-        terminal.say(str(campaign.tell(file, sheet=sheet, encoding=encoding, decimal=decimal)))
+        terminal.show_intake(campaign.tell(file, sheet=sheet, encoding=encoding, decimal=decimal, dry_run=dry_run))
 
 
 @app.command()
 def status(folder: Folder, as_json: AsJson = False) -> None:
     """Where the campaign stands, and the next thing to do."""
-    with _campaign(folder) as campaign:
-        (terminal.show_json if as_json else terminal.show_status)(campaign.status())
+    with terminal.reporting():
+        from loopdesign.api import Campaign
+
+        (terminal.show_json if as_json else terminal.show_status)(Campaign.status_of(folder))
 
 
 @app.command()
 def export(
-    folder: Folder, file: Annotated[Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .xlsx or .json")]
+    folder: Folder, file: Annotated[Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .xlsx, .parquet or .json")]
 ) -> None:
     """Write every experiment with its id, batch, status, parameters and results."""
     with _campaign(folder) as campaign:
@@ -201,6 +206,9 @@ app.add_typer(moving.app)
 
 
 def main() -> None:
+    # Passes over what imports and large tables allocate, and a last one at exit, would take a third of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # Not every terminal or pipe can show °C or a ligand's Greek letter.
         if isinstance(stream, io.TextIOWrapper):

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from loopdesign.domain.spec import Spec
+    from loopdesign.loop.intake import Intake
     from loopdesign.loop.turns import Turn
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-MOST_ROWS, _MOST_BEST = 24, 5
+MOST_ROWS, _MOST_BEST, _MOST_CHANGES = 24, 5, 200
 _spinning: list[Any] = []
 
 
@@ -125,6 +126,17 @@ def show_status(status: Mapping[str, Any]) -> None:
             f"with {_pairs(favourite['parameters'])}"
         )
     say(f"Next: {status['next']}")
+
+
+def show_intake(intake: "Intake") -> None:
+    say(str(intake))
+    if intake.preview is None:
+        return
+    if len(intake.preview):
+        show_table(list(intake.preview.columns), *intake.preview.head(_MOST_CHANGES).to_numpy().tolist())
+    if len(intake.preview) > _MOST_CHANGES:
+        say(f"... and {len(intake.preview) - _MOST_CHANGES:,} more.")
+    say("This was a dry run: nothing was recorded.")
 
 
 def _show_intakes(turn: "Turn") -> None:

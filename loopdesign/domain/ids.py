@@ -1,6 +1,8 @@
 """Experiment ids such as E0012-KFXB."""
 
 import hashlib
+import itertools
+import operator
 import re
 
 # No vowels, so that no id spells a word or a month. The count is a prime, as the check needs.
@@ -12,8 +14,8 @@ def make_id(number: int, salt: str) -> str:
     digest = hashlib.sha256(f"{number} {salt}".encode()).digest()
     digits, letters = f"{number:04d}", [byte % len(_LETTERS) for byte in digest[:3]]
     # Distinct weights modulo a prime expose any one wrong character and any two swapped ones.
-    check = sum(weight * value for weight, value in enumerate([*map(int, digits), *letters], start=2))
-    return f"E{digits}-" + "".join(_LETTERS[index] for index in [*letters, check % len(_LETTERS)])
+    check = sum(map(operator.mul, itertools.count(2), [*map(int, digits), *letters]))
+    return f"E{digits}-" + "".join([_LETTERS[index] for index in [*letters, check % len(_LETTERS)]])
 
 
 def tidy_id(text: str) -> str:

@@ -13,6 +13,7 @@ from loopdesign.domain.spec import TableFile
 from loopdesign.loop.news import Levels
 from loopdesign.loop.reading import answers_table
 from loopdesign.loop.workspace import Workspace
+from loopdesign.store.record import Draft
 from loopdesign.tables.reader import open_table
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,17 @@ def timeline(workspace: Workspace, id: str) -> pd.DataFrame:
         for each in [made, *facts]
     ]
     return pd.DataFrame(rows, columns=["entry", "at", "who", "what", "details", "reason"])
+
+
+def drafted_changes(draft: Draft) -> pd.DataFrame:
+    """What a draft would add to the record, in a timeline's words. A new experiment goes by its row."""
+    new = {experiment.id: f"row {experiment.source_row}" for experiment in draft.experiments}
+    changes = {new[e.id]: [("added", _told({"planned": e.planned}))] for e in draft.experiments}
+    for id, kind, data in draft.facts:
+        details = _told({key: part for key, part in data.items() if key != "source"})
+        changes.setdefault(new.get(id, id), []).append((kind.value, details))
+    rows = [(experiment, *change) for experiment, each in changes.items() for change in each]
+    return pd.DataFrame(rows, columns=["experiment", "what", "details"])
 
 
 def _told(data: Mapping[str, Any]) -> str:

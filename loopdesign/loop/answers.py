@@ -1,25 +1,37 @@
 """From a table, or what a lab answers, to the record. One bad answer does not spoil the rest."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from loopdesign.domain.errors import InputError, refusal
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Delivery, Result
+from loopdesign.loop.amendments import drafted_changes
 from loopdesign.loop.intake import Intake, Taker
-from loopdesign.loop.reading import answers_table, read_rows
+from loopdesign.loop.reading import answers_table, complain_of_misspellings, read_rows
 from loopdesign.loop.workspace import Workspace
+from loopdesign.store.record import Draft, uncollected
 from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
 
 
-def take_in(workspace: Workspace, source: TableLike, options: TableFile | None, whole: bool) -> Intake:
+def take_in(
+    workspace: Workspace, source: TableLike, options: TableFile | None, whole: bool, dry_run: bool = False
+) -> Intake:
     """Record a table's results. Rows that cannot be placed refuse it all if `whole`, and else only themselves."""
-    table = open_table(workspace.spec, source, options, workspace.shelf)
-    rows = read_rows(table, workspace.record.by_id)
-    with workspace.record.writing("results", source=table.name) as draft:
-        intake = Taker(workspace.spec, workspace.record, draft, table.name).take(rows)
-        if whole and intake.problems:
-            raise refusal(intake.problems, NOTHING_TAKEN)
+    spec, record = workspace.spec, workspace.record
+    with uncollected():
+        table = workspace.open_table(source, options)
+        complain_of_misspellings(table, record.by_id)
+        name, rows = table.name, read_rows(table, record.by_id)
+        del table  # Its cells are much of a large file's memory.
+        unsaved = nullcontext(Draft(len(record.experiments) + 1, {}))
+        with unsaved if dry_run else record.writing("results", source=name) as draft:
+            intake = Taker(spec, record, draft, name).take(rows)
+            if whole and intake.problems:
+                raise refusal(intake.problems, NOTHING_TAKEN)
+    if dry_run:
+        intake.preview = drafted_changes(draft)
     intake.give_notices()
     return intake
 

@@ -10,7 +10,7 @@ import pandas as pd
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
 from loopdesign.loop.workspace import Workspace
-from loopdesign.tables.reader import TableLike, open_table
+from loopdesign.tables.reader import TableLike
 
 if TYPE_CHECKING:
     from loopdesign.planning.models import Models
@@ -29,7 +29,7 @@ def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool =
 def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
     from loopdesign.planning.forecasts import predictions
 
-    table = open_table(workspace.spec, source, shelf=workspace.shelf)
+    table = workspace.open_table(source)
     table.require_parameters()
     recipes = table.recipes("Nothing was predicted.")
     with _models(workspace, recipes) as models:

@@ -59,6 +59,9 @@ class Candidates:
     def is_current(self) -> bool:
         return self._file_state() == self._state
 
+    def carries(self, heading: str) -> bool:
+        return heading in self._table.layout.others
+
     def carried(self, row: int) -> dict[str, Any]:
         """A heading that loopdesign uses itself gets a prefix. Results in the table are never carried."""
         others = self._table.others(row)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,8 @@ class Unread:
 
 
 class HistoryFiles:
-    def __init__(self, spec: Spec, shelf: Shelf) -> None:
-        self.spec, self.folder, self._shelf = spec, shelf.folder, shelf
+    def __init__(self, spec: Spec, shelf: Shelf, travelling: Callable[[str], bool]) -> None:
+        self.spec, self.folder, self._shelf, self._travelling = spec, shelf.folder, shelf, travelling
         self._digests: dict[Path, tuple[tuple[int, int], str]] = {}
         self._missed: set[Path] = set()
 
@@ -90,6 +90,7 @@ class HistoryFiles:
     def _read(self, source: History, seen: bool, same: bool) -> list[Row]:
         log.info("Reading %s", source.file)
         table = open_source(self.spec, self._shelf, source)
+        table.travelling = self._travelling
         if same and not any(map(table.layout.has, self.spec.results)):
             return []  # Its results have left the spec, and the record keeps them.
         # A file from before a parameter was added need not have it.

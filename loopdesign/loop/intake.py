@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from loopdesign.domain.errors import counted, quoted
 from loopdesign.domain.parameters import Category
 from loopdesign.domain.records import Experiment, Kind, Origin
@@ -23,7 +25,7 @@ class Intake:
     """What one table changed, in experiments.
 
     `problems` says what was not taken in, and `refused` has the ids of which nothing was. `notices` are about
-    what was taken in but may not have been meant.
+    what was taken in but may not have been meant. Only a dry run has a `preview`, with a row for each change.
     """
 
     source: str
@@ -33,11 +35,13 @@ class Intake:
     problems: list[str] = field(default_factory=list)
     refused: set[str] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
+    preview: pd.DataFrame | None = None
 
     def __str__(self) -> str:
+        updated, added = ("updated", "added") if self.preview is None else ("would update", "would add")
         parts = [
-            f"updated {counted(self.updated, 'experiment')}" * bool(self.updated),
-            f"added {counted(self.added, 'experiment')}" * bool(self.added),
+            f"{updated} {counted(self.updated, 'experiment')}" * bool(self.updated),
+            f"{added} {counted(self.added, 'experiment')}" * bool(self.added),
             f"{self.unchanged:,} unchanged" * bool(self.unchanged),
         ]
         return f"{self.source}: {', '.join(filter(None, parts)) or 'nothing taken in'}."

@@ -1,7 +1,7 @@
 """Whether what a table says of an experiment is known already, is news, or contradicts the record."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -10,6 +10,7 @@ from loopdesign.domain.errors import suggestion
 from loopdesign.domain.parameters import Category
 from loopdesign.domain.records import Experiment, Reading, Value, same_value
 from loopdesign.domain.spec import Spec
+from loopdesign.tables.slips import is_slip
 
 
 def _without(readings: Iterable[Reading], others: Iterable[Reading]) -> list[Reading]:
@@ -68,18 +69,20 @@ def same_cell(first: Any, second: Any) -> bool:
 class Levels:
     """The values that a category may have as made. Any other is likelier a typing slip than a new support."""
 
-    def __init__(self, spec: Spec, experiments: Sequence[Experiment]) -> None:
+    def __init__(self, spec: Spec, experiments: Collection[Experiment]) -> None:
         self._spec, self._experiments = spec, experiments
         self._levels: dict[str, list[str]] = {}
 
-    def fault(self, name: str, value: Value) -> str | None:
+    def fault(self, name: str, value: Value, may_be_new: bool = False) -> str | None:
+        """An experiment made outside the loop `may_be_new`, and then only a plain misspelling is a fault."""
         parameter = self._spec.parameters[name]
         if not isinstance(parameter, Category) or not parameter.values or value in parameter.values:
             return None
         if name not in self._levels:
             seen = {experiment.values.get(name) for experiment in self._experiments} | {parameter.blank}
             self._levels[name] = [*parameter.values, *sorted(each for each in seen if isinstance(each, str))]
-        if value in self._levels[name]:
+        levels = self._levels[name]
+        if value in levels or (may_be_new and not (levels := [each for each in levels if is_slip(str(value), each)])):
             return None
-        hint = suggestion(str(value), self._levels[name])
+        hint = suggestion(str(value), levels)
         return f'found "{value}" for {name}. {hint} A new value has to be in campaign.toml first.'

@@ -2,15 +2,19 @@
 
 import itertools
 from collections.abc import Container, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from loopdesign.domain.parameters import Category
 from loopdesign.domain.records import Experiment, Status, show_value
 from loopdesign.domain.spec import Spec
 from loopdesign.lab.base import Result
+from loopdesign.loop.news import Levels
 from loopdesign.loop.views import is_own_heading
+from loopdesign.tables.choices import read_choices
 from loopdesign.tables.reader import Row, Table
 
 
@@ -21,12 +25,23 @@ def read_rows(table: Table, known: Mapping[str, Experiment], partial: bool = Fal
     rows = [row for row in rows if _says_something(row, known)]
     _require_columns(table, rows, partial)
     bare_is_valid = any(not c.totals or c.totals[0] == 0 for c in table.spec.compositions.values())
+    places = {number: place for place, number in enumerate(table.grid.row_numbers)}
     for row in rows:
         if row.id is None and not _has_values(row) and not (bare_is_valid and {} in row.values.values()):
             why = "found a result with no id and no parameter values. Add its id, or remove the row."
-            table.grid.complain(table.grid.row_numbers.index(row.number), None, why)
+            table.grid.complain(places[row.number], None, why)
     table.refuse_faults()
     return [row for row in rows if row.id or row.status not in (Status.RETRACTED, Status.CANCELLED)]
+
+
+def complain_of_misspellings(table: Table, known: Mapping[str, Experiment]) -> None:
+    """Call before the rows are read, so that one message has these beside the other faulty cells."""
+    fault, ids = cache(Levels(table.spec, known.values()).fault), table.ids()
+    for name, parameter in table.spec.parameters.items():
+        if isinstance(parameter, Category) and (column := table.layout.named.get(name)) is not None:
+            for row, (id, value) in enumerate(zip(ids, read_choices(parameter, table.grid, column, None), strict=True)):
+                if value and (id is None or id in known) and (why := fault(name, value, id is None)):
+                    table.grid.complain(row, column, why)
 
 
 def _says_something(row: Row, ids: Container[str | None]) -> bool:

@@ -1,65 +1,36 @@
 """Where a campaign stands, and the next thing to do. Needs no model."""
 
-from collections import Counter
 from typing import Any
 
 from loopdesign.domain import standing
 from loopdesign.domain.errors import counted
-from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
-from loopdesign.domain.spec import Spec
+from loopdesign.domain.records import Status
 from loopdesign.lab.registry import lab_class
 from loopdesign.loop.logbook import pause_reason
+from loopdesign.loop.totals import totals
 from loopdesign.loop.turns import awaited_from_lab
 from loopdesign.loop.workspace import Workspace
-from loopdesign.tables.writer import printed
-
-
-def describe(spec: Spec, experiment: Experiment) -> dict[str, Any]:
-    return {
-        "id": experiment.id,
-        "parameters": {name: printed(spec, name, experiment.values.get(name)) for name in spec.parameters},
-        "results": {name: experiment.result(name) for name in spec.results},
-    }
 
 
 def summarise(workspace: Workspace) -> dict[str, Any]:
-    """docs/commands.md lists the keys."""
+    """docs/commands.md lists the keys. Beyond the totals, it needs only the proposed experiments."""
     spec, record = workspace.spec, workspace.record
-    experiments = record.experiments
-    statuses = [experiment.status(spec.results) for experiment in experiments]
-    counts = Counter(statuses)
-    account = record.batches[-1].account if record.batches else {}
-    favourite = record.by_id.get((account.get("best_predicted") or {}).get("id", ""))
-    ended = standing.stop_reason(spec, experiments, record.batches) or record.ended
-    names = {*spec.parameters, *spec.results}
+    overall, experiments = totals(workspace), record.experiments
     summary: dict[str, Any] = {
         "name": spec.name,
         "spec_version": len(record.spec_texts),
         "lab": spec.lab.plugin,
         "simulation": next((text for batch in record.batches if (text := batch.account.get("simulation"))), None),
         "batches": len(record.batches),
-        "experiments": len(experiments),
-        "results": len(standing.own_results(experiments)),
-        "pending": sum(counts[status] for status in IN_THE_LAB),
-        "statuses": {status.value: counts[status] for status in Status if counts[status]},
+        **overall,
         "budget": spec.budget,
         "budget_left": standing.budget_left(spec, experiments),
         "cost_spent": standing.spent_cost(experiments) if spec.cost else None,
         "cost_budget": spec.cost.budget if spec.cost else None,
-        "best": [describe(spec, experiment) for experiment in standing.best_observed(spec, experiments)],
-        "best_predicted": None,
-        "in_doubt": [e.id for e, status in zip(experiments, statuses, strict=True) if status == Status.IN_DOUBT],
+        "in_doubt": [e.id for e in experiments if e.status(spec.results) == Status.IN_DOUBT],
         "overdue": [e.id for e in awaited_from_lab(workspace) if e.is_overdue(spec.lab.deadline_hours)],
         "paused": pause_reason(record),
-        "conflicts": [e.id for e in experiments if e.conflicts and not e.retracted and names & e.conflicts.keys()],
-        "ended": None if standing.confirmations_owed(spec, experiments) and not record.ended else ended,
     }
-    if favourite and favourite.informative:
-        predicted = account["best_predicted"]["results"]
-        summary["best_predicted"] = describe(spec, favourite) | {
-            "predicted": predicted,
-            "batch": len(record.batches),
-        }
     return summary | {"next": _next(workspace, summary)}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
 from loopdesign.domain.space import Space, vocabulary
+from loopdesign.domain.spec import TableFile
 from loopdesign.domain.spec_file import CACHE, parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
@@ -18,11 +19,11 @@ from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.holding import hold_unsent
 from loopdesign.loop.locks import Locks
 from loopdesign.loop.weighing import Weigher
-from loopdesign.planning.gate import limit_counter
 from loopdesign.planning.offer import Offer
 from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.tables.descriptors import read_descriptors
+from loopdesign.tables.reader import Table, TableLike, open_table
 from loopdesign.tables.structures import Shelf
 
 __all__ = ["Workspace", "renames_in"]
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Workspace:
-    def __init__(self, folder: Path, create: bool) -> None:
+    def __init__(self, folder: Path, create: bool, proposed_only: bool = False) -> None:
         self.folder = folder.resolve()
         text = read_spec_text(folder)
         self._home = Home(self.folder, text)
@@ -45,14 +46,14 @@ class Workspace:
             self._check_spec([])
             check_names(self.spec, {})
             unread = self._history.unread({})
-        self.record = Record(database or self._home.open(create))
+        self.record = Record(database or self._home.open(create), proposed_only=proposed_only)
         self.locks = Locks(self.record.database)
         self.sync(unread)
 
     def _load_spec(self, text: str) -> None:
         self.spec = parse_spec(text)
         self._text = text
-        self._history = HistoryFiles(self.spec, self.shelf)
+        self._history = HistoryFiles(self.spec, self.shelf, self._travelling)
         self._candidates: Candidates | None = None
         self._offer: Offer | None = None
         self._lab: Lab[Any] | None = None
@@ -65,6 +66,7 @@ class Workspace:
             unread = None
         edited = self.record.spec_texts[-1:] != [text]
         if edited:
+            self.record.read_all()
             check_edit(self.spec, self.record)
             self._check_spec(experiment.values for experiment in self.record.experiments)
         # Read before anything is stored, so that an edit with a faulty history file is refused whole.
@@ -77,6 +79,8 @@ class Workspace:
         hold_unsent(self.spec, self.record)
 
     def _check_spec(self, recipes: Iterable[Values]) -> None:
+        from loopdesign.planning.gate import limit_counter  # It brings SciPy, which `status` cannot wait for.
+
         space = self._offer_for(recipes).space
         for limit in self.spec.diversity.limits:
             limit_counter(space, limit)
@@ -93,6 +97,14 @@ class Workspace:
     def shelf(self) -> Shelf:
         """Where to find the structures that a table names. The first tables are read before there is a record."""
         return Shelf(self.folder, lambda: self.record.experiments if hasattr(self, "record") else ())
+
+    def _travelling(self, heading: str) -> bool:
+        return bool((candidates := self.candidates()) and candidates.carries(heading))
+
+    def open_table(self, source: TableLike, options: TableFile | None = None) -> Table:
+        table = open_table(self.spec, source, options, self.shelf)
+        table.travelling = self._travelling
+        return table
 
     def offer(self, also: Iterable[Values] = ()) -> Offer:
         """What may be proposed, in a space that can hold every recorded experiment and those in `also`."""

@@ -2,14 +2,17 @@
 
 import gc
 import getpass
+import itertools
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
+from operator import attrgetter
+from types import NoneType
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, Table, bindparam, insert, select
@@ -21,6 +24,7 @@ from loopdesign.store.database import Database, newer_release
 
 _TABLES: Mapping[str, Table] = SQLModel.metadata.tables
 _STORED_ONCE = [column.name for column in _TABLES["experiment"].columns if column.name not in ("seq", "entry")]
+_INSERTED_AT_ONCE = 2000
 _KINDS = {kind.value: kind for kind in Kind}
 _SIGNATURE: ContextVar[str] = ContextVar("signature", default="")
 
@@ -56,10 +60,17 @@ class Record:
     `renames` maps the earlier names of parameters and results to today's: those stored with the spec versions,
     and any given. `marks` are what entries left to say what has been read. `ended` or `blocked` is why the
     planner last proposed nothing, if nothing has happened since.
+    With `proposed_only`, history and other outside experiments stay unread until `read_all` or the first write.
     """
 
-    def __init__(self, database: Database, renames: Mapping[str, str] | None = None, until: int | None = None):
-        self.database, self._until = database, until
+    def __init__(
+        self,
+        database: Database,
+        renames: Mapping[str, str] | None = None,
+        until: int | None = None,
+        proposed_only: bool = False,
+    ):
+        self.database, self._until, self.proposed_only = database, until, proposed_only
         self._given_renames = dict(renames or {})
         self._lock = threading.RLock()
         self._forget()
@@ -74,17 +85,25 @@ class Record:
         self.ended: str | None = None
         self.blocked: str | None = None
         self.last_entry = 0
-        self._last_read: Row[Any] | None = None
+        self.latest: Row[Any] | None = None
 
     def refresh(self) -> None:
-        with self._lock, self.database.transaction(write=False) as connection, _uncollected():
+        with self._lock, self.database.transaction(write=False) as connection, uncollected():
             self._catch_up(connection)
+
+    def read_all(self) -> None:
+        with self._lock:
+            if self.proposed_only:
+                self.proposed_only = False
+                self._forget()
+                self.refresh()
 
     @contextmanager
     def writing(self, action: str, **detail: Any) -> Iterator[Draft]:
         """Yield a draft with the record up to date and other writers held off; commit it all or nothing."""
         with self._lock:
-            with self.database.transaction(write=True) as connection, _uncollected():
+            self.read_all()
+            with self.database.transaction(write=True) as connection, uncollected():
                 self._catch_up(connection)
                 draft = Draft(len(self.experiments) + 1, detail)
                 yield draft
@@ -111,27 +130,31 @@ class Record:
 
     def _insert(self, connection: Connection, action: str, draft: Draft) -> None:
         seq, now = self.last_entry + 1, datetime.now(UTC).isoformat(timespec="seconds")
-        rows: dict[str, list[dict[str, Any]]] = {
+        # Most columns are empty for a history, and each one that is named costs time in every row.
+        filled = [key for key in _STORED_ONCE if set(map(type, map(attrgetter(key), draft.experiments))) != {NoneType}]
+        rows: dict[str, Iterable[dict[str, Any]]] = {
             "entry": [{"seq": seq, "at": now, "who": _who(), "action": action, "detail": draft.detail}],
             "spec_version": [{"entry": seq, "text": text} for text in filter(None, [draft.spec_text])],
             "batch": [
                 {"entry": seq, "number": len(self.batches) + 1, "account": account}
                 for account in filter(None, [draft.batch_account])
             ],
-            "experiment": [{"entry": seq, **{key: getattr(e, key) for key in _STORED_ONCE}} for e in draft.experiments],
-            "fact": [{"entry": seq, "experiment": id, "kind": kind, "data": data} for id, kind, data in draft.facts],
+            "experiment": ({"entry": seq, **{key: getattr(e, key) for key in filled}} for e in draft.experiments),
+            "fact": ({"entry": seq, "experiment": id, "kind": kind, "data": data} for id, kind, data in draft.facts),
         }
         for table, added in rows.items():
-            if added:
-                connection.execute(insert(_TABLES[table]), added)
+            remaining = iter(added)
+            while some := list(itertools.islice(remaining, _INSERTED_AT_ONCE)):
+                connection.execute(insert(_TABLES[table]), some)
 
     def _catch_up(self, connection: Connection) -> None:
         def read(first: int, table: str, *columns: str) -> Sequence[Any]:
-            return connection.execute(_between(table, columns), {"first": first, "last": self._until or 1 << 30}).all()
+            query = _between(table, columns, self.proposed_only)
+            return connection.execute(query, {"first": first, "last": self._until or 1 << 30}).all()
 
         entries = read(self.last_entry, "entry")
         # The file may have been swapped for a backup, and a new name changes all that was read before it.
-        if self.last_entry and (entries[:1] != [self._last_read] or self._renames_after(entries) != self.renames):
+        if self.last_entry and (entries[:1] != [self.latest] or self._renames_after(entries) != self.renames):
             self._forget()
             entries = read(0, "entry")
         first = self.last_entry + 1
@@ -151,7 +174,7 @@ class Record:
                 self.by_id[id].apply(_KINDS[kind], self._renamed(data))
             for entry in new.values():
                 self.marks.update(entry.detail.get("marks", {}))
-            self._last_read = last = entries[-1]
+            self.latest = last = entries[-1]
             self.last_entry, self.ended, self.blocked = last.seq, last.detail.get("ended"), last.detail.get("blocked")
         except BaseException:
             # Interrupted halfway, it would count some facts twice next time: start from nothing instead.
@@ -174,16 +197,22 @@ class Record:
 
 
 @cache
-def _between(name: str, columns: tuple[str, ...]) -> Select[Any]:
+def _between(name: str, columns: tuple[str, ...], proposed_only: bool) -> Select[Any]:
     """The rows that the entries from `first` to `last` added to a table, in order."""
     table = _TABLES[name]
     entry = table.c.seq if name == "entry" else table.c.entry
     query = select(*(table.c[column] for column in columns or table.c.keys()))
+    if proposed_only and name in ("experiment", "fact"):
+        experiment = _TABLES["experiment"]
+        proposed = experiment.c.origin == "proposed"
+        query = query.where(
+            table.c.experiment.in_(select(experiment.c.id).where(proposed)) if name == "fact" else proposed
+        )
     return query.where(entry.between(bindparam("first"), bindparam("last"))).order_by(entry, *table.primary_key)
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def uncollected() -> Iterator[None]:
     """With a large record, the garbage collector's passes over it would take as long as the work itself."""
     was_on = gc.isenabled()
     gc.disable()

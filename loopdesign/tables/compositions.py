@@ -1,7 +1,7 @@
 """A composition from a table: in a column per component, in slots, or as text."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -24,14 +24,14 @@ from loopdesign.tables.units import unit_of
 log = logging.getLogger(__name__)
 
 
-def claim_unlisted_elements(spec: Spec, grid: Grid, layout: Layout) -> None:
+def claim_unlisted_elements(spec: Spec, grid: Grid, layout: Layout, travelling: Callable[[str], bool]) -> None:
     """Take columns headed by elements that the spec does not offer as amounts too."""
     owners = [name for name, c in spec.compositions.items() if layout.components[name] and _is_of_elements(c)]
     found = []
     for heading, column in list(layout.others.items()) if owners else ():
         owner = min(owners, key=lambda name: min(abs(column - c) for c in layout.components[name].values()))
         symbol = _symbol_in(heading, spec.compositions[owner])
-        if not symbol or symbol in layout.components[owner]:
+        if not symbol or symbol in layout.components[owner] or travelling(heading):
             continue
         if _holds_amounts(symbol, grid, column, spec.compositions[owner], layout.components[owner]):
             layout.components[owner][symbol] = layout.others.pop(heading)

@@ -1,6 +1,6 @@
 """The one table reader: history, candidates, results and tables to predict all come through here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,6 +70,8 @@ class Table:
         self.cache: Path | None = None
         self.spec, self.grid, self.name = spec, grid, grid.name
         self.layout: Layout = find_layout(spec, grid.headings, grid.name)
+        self.travelling: Callable[[str], bool] = lambda _: False
+        """Whether the candidate table carries a column of this heading, which then holds no amounts here either."""
         drop_units_row(spec, grid, self.layout)
         complain_of_summaries(spec, grid)
 
@@ -112,7 +114,7 @@ class Table:
         self.grid.refuse_faults(ending)
 
     def ids(self) -> list[str | None]:
-        return [tidy_id(text) or None for text in self._texts("id")]
+        return [tidy_id(text) if text else None for text in self._texts("id")]
 
     def others(self, row: int) -> dict[str, Any]:
         return {heading: untouched(self.grid.columns[c][row]) for heading, c in self.layout.others.items()}
@@ -130,7 +132,7 @@ class Table:
 
     def recipes(self, ending: str) -> list[Values]:
         """Every row's parameters alone, or a refusal with this ending."""
-        claim_unlisted_elements(self.spec, self.grid, self.layout)
+        claim_unlisted_elements(self.spec, self.grid, self.layout, self.travelling)
         columns = {name: _plain(cells) for name, cells in self.parameters().items()}
         self.refuse_faults(ending)
         return [{name: cells[row] for name, cells in columns.items()} for row in range(len(self))]
@@ -140,7 +142,7 @@ class Table:
         ids = self.ids()
         # Beside an id, such a column may be one that travelled with a candidate.
         if not any(ids) or not (all(ids) or self.spec.candidates):
-            claim_unlisted_elements(self.spec, self.grid, self.layout)
+            claim_unlisted_elements(self.spec, self.grid, self.layout, self.travelling)
         numbers = self._number_reader()
         parameters = self._parameters(numbers, [(planned or {}).get(id or "") for id in ids])
         values = {name: _plain(cells) for name, cells in parameters.items()}

@@ -122,7 +122,7 @@ def _mentions(path: Path, id: str) -> bool:
     if path.suffix == ".csv":
         return id.encode() in path.read_bytes()
     try:
-        return bool((pd.read_excel(path, header=None) == id).any(axis=None))
+        return bool((pd.read_excel(path, header=None, engine="openpyxl") == id).any(axis=None))
     except (ValueError, KeyError, BadZipFile):
         return False
 

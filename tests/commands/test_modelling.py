@@ -76,7 +76,7 @@ def test_predict_writes_the_inputs_rows_with_fresh_predictions(campaign, tmp_pat
     file, out = tmp_path / "ideas.csv", tmp_path / "predicted.xlsx"
     file.write_text(f"label,x,{RATE}_mean\n007,25,0\n=B,3,0\n007,25,0\n")
     assert "Wrote 3 rows" in command("predict", campaign.folder, file, "--out", out).stdout
-    written = pd.read_excel(out, dtype={"label": str})
+    written = pd.read_excel(out, dtype={"label": str}, engine="openpyxl")
     assert list(written) == ["label", "x", f"{RATE}_mean", f"{RATE}_sd"]
     assert written["label"].tolist() == ["007", "=B", "007"]
     assert written[f"{RATE}_mean"].tolist() == pytest.approx([51, 6, 51], abs=3)

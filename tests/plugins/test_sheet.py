@@ -25,7 +25,8 @@ def test_a_sheet_goes_out_comes_back_shuffled_and_the_next_follows(start, format
     campaign.step()
     assert campaign.step().batch is None
     assert f"outbox/batch-001.{format}" in campaign.status()["next"]
-    table = (pd.read_csv if format == "csv" else pd.read_excel)(campaign.folder / "outbox" / f"batch-001.{format}")
+    path = campaign.folder / "outbox" / f"batch-001.{format}"
+    table = pd.read_csv(path) if format == "csv" else pd.read_excel(path, engine="openpyxl")
     assert table["y"].isna().all() and "y_mean" not in table
     drop(campaign, table.assign(y=[1, 2, 3, 4]).iloc[[2, 0, 3, 1]], f"filled.{format}")
     assert "take in what is in inbox" in campaign.status()["next"]

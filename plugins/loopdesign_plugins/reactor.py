@@ -12,7 +12,7 @@ RESULTS = ("conversion", "h2_selectivity", "co_selectivity", "h2_yield", "co_yie
 
 
 class Condition(NamedTuple):
-    """The limits keep to where the solver converges. At 600 °C it does not with a lean feed."""
+    """The limits keep to where the solver converges. It does not for colder or leaner feeds."""
 
     unit: str | None
     default: float
@@ -23,7 +23,7 @@ class Condition(NamedTuple):
 CONDITIONS = {
     "temperature": Condition("°C", 900, 700, 1200),
     "pressure": Condition("bar", 1, 1, 10),
-    "ch4_to_o2": Condition(None, 2, 0.6, 4),
+    "ch4_to_o2": Condition(None, 2, 1, 4),
     "argon": Condition("mol%", 50, 0, 90),
     "contact_time": Condition("ms", 100, 1, 1000),
     "platinum_area": Condition("cm²/cm³", 500, 30, 3000),

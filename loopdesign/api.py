@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import pandas as pd
 
 from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import Kind
+from loopdesign.domain.records import AWAITED, Experiment, Kind, Status
 from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
-from loopdesign.loop import amendments, asking, own_experiments, proposing, review, status, turns, views
+from loopdesign.loop import amendments, asking, claims, own_experiments, proposing, review, status, turns, views
 from loopdesign.loop.answers import take_in
 from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
 from loopdesign.loop.totals import keep_totals
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
-from loopdesign.report.pages import write_batch_report, write_summary
+from loopdesign.report.pages import batch_facts, write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
 from loopdesign.tables.structure_files import write_structures
@@ -105,12 +105,13 @@ class Campaign:
         encoding: str | None = None,
         decimal: Literal[".", ","] | None = None,
         dry_run: bool = False,
+        source: str = "the table",
     ) -> Intake:
         """Take in a DataFrame or file, all of it or nothing. Rows without an id were made outside the loop.
 
-        A `dry_run` makes every check and records nothing. Its result has a `preview`.
+        A `dry_run` makes every check and records nothing. Its result has a `preview`. `source` names a DataFrame.
         """
-        name = str(results) if isinstance(results, str | Path) else "the table"
+        name = str(results) if isinstance(results, str | Path) else source
         options = TableFile(file=name, sheet=sheet, encoding=encoding, decimal=decimal)
         intake = take_in(self._current(), results, options, whole=True, dry_run=dry_run)
         keep_totals(self._workspace)
@@ -182,6 +183,10 @@ class Campaign:
         summary = write_summary(workspace)
         return write_batch_report(workspace, batch or last) if last else summary
 
+    def page_facts(self, batch: int) -> dict[str, Any]:
+        """What the template of a batch's report is rendered with."""
+        return batch_facts(self._current(), batch)
+
     def status(self) -> dict[str, Any]:
         return status.summarise(self._current())
 
@@ -226,6 +231,15 @@ class Campaign:
     def reinstate(self, *ids: str, reason: str) -> None:
         """Undo a retraction, a cancellation, a rejection or a failure."""
         amendments.mark(self._current(), Kind.RESTORED, ids, reason)
+
+    def outstanding(self) -> list[Experiment]:
+        """The proposals that await a decision, the hand-over or some result."""
+        experiments, unfinished = self._current().record.experiments, (*AWAITED, Status.PARTIAL)
+        return [e for e in experiments if e.batch and e.status(self.spec.results) in unfinished]
+
+    def claim(self, robot: str, key: str, samples: int = 1) -> list[Experiment]:
+        """Take experiments from the `server` lab's queue. The same robot and key get the same ones again."""
+        return claims.claim(self._current(), robot, key, samples)
 
     def awaiting_review(self) -> pd.DataFrame:
         """The proposals that are held back until they are approved, with the columns of `propose`."""

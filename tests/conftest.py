@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,22 @@ def public_data():
         return found[0]
 
     return find
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium. The test fails if anything logs an error to its console or opens a dialog."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        page, faults = browser.new_page(), []
+        page.set_default_timeout(120_000)
+        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: (faults.append(f"a dialog: {dialog.message}"), dialog.dismiss()))
+        yield page
+        browser.close()
+    assert not faults

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopdesign.commands import labs, modelling, moving, terminal
-from loopdesign.commands.arguments import AsJson, Folder
+from loopdesign.commands import labs, modelling, moving, reviewing, serving, terminal
+from loopdesign.commands.arguments import AsJson, Folder, assignments
 from loopdesign.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -144,14 +144,7 @@ def correct(
 ) -> None:
     """Replace a wrong result or value. The old one stays in the experiment's history."""
     with _campaign(folder) as campaign:
-        values: dict[str, list[str]] = {}
-        for change in changes:
-            # A heading may hold "=", and so may SMILES.
-            names = [n for n in [*campaign.spec.parameters, *campaign.spec.results] if change.startswith(f"{n}=")]
-            name = max(names, key=len, default=change.partition("=")[0])
-            if name == change:
-                raise InputError(f'Found "{change}", expected NAME=VALUE, as in yield=12.5.')
-            values.setdefault(name, []).append(change[len(name) + 1 :])
+        values = assignments(changes, [*campaign.spec.parameters, *campaign.spec.results])
         campaign.correct(id, values, reason=reason)
         terminal.say(f"Corrected {id}.")
 
@@ -187,7 +180,7 @@ def resolve(
 
 @app.command()
 def reinstate(folder: Folder, ids: Ids, reason: Reason) -> None:
-    """Undo a retraction, a cancellation or a failure."""
+    """Undo a retraction, a cancellation, a rejection or a failure."""
     with _campaign(folder) as campaign:
         campaign.reinstate(*ids, reason=reason)
         terminal.say(f"Reinstated {', '.join(ids)}.")
@@ -202,6 +195,8 @@ def history(folder: Folder, id: Id) -> None:
 
 app.add_typer(labs.app)
 app.add_typer(modelling.app)
+app.add_typer(reviewing.app)
+app.add_typer(serving.app)
 app.add_typer(moving.app)
 
 

@@ -18,6 +18,7 @@ from loopdesign.domain.errors import InputError, LoopdesignError, counted
 if TYPE_CHECKING:
     import pandas as pd
 
+    from loopdesign.domain.records import Experiment
     from loopdesign.domain.spec import Spec
     from loopdesign.loop.intake import Intake
     from loopdesign.loop.turns import Turn
@@ -157,21 +158,25 @@ def show_round(spec: "Spec", turn: "Turn") -> None:
         say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}{found}.")
 
 
-def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
+def show_proposals(spec: "Spec", experiments: Sequence["Experiment"]) -> None:
     from loopdesign.tables.writer import printed
 
+    forecasts = [(experiment.forecast or {}).get("results", {}) for experiment in experiments]
+    predicted = [name for name in spec.objectives if any(name in results for results in forecasts)]
+    rows = []
+    for experiment, results in zip(experiments, forecasts, strict=True):
+        cells = [cell_text(printed(spec, name, experiment.planned.get(name))) for name in spec.parameters]
+        cells += [f"{results[n]['mean']:.4g} ± {results[n]['sd']:.2g}" if n in results else "" for n in predicted]
+        rows.append([experiment.id, *cells, experiment.role])
+    show_table(["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"], *rows)
+
+
+def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
     _show_intakes(turn)
     if not turn.batch:
         return
-    predicted = [name for name in spec.objectives if name in (turn.proposed[0].forecast or {}).get("results", ())]
-    rows = []
-    for experiment in turn.proposed[:MOST_ROWS]:
-        results = (experiment.forecast or {}).get("results", {})
-        cells = [cell_text(printed(spec, name, experiment.planned[name])) for name in spec.parameters]
-        cells += [f"{results[name]['mean']:.4g} ± {results[name]['sd']:.2g}" for name in predicted]
-        rows.append([experiment.id, *cells, experiment.role])
     say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}.")
-    show_table(["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"], *rows)
+    show_proposals(spec, turn.proposed[:MOST_ROWS])
     if len(turn.proposed) > MOST_ROWS:
         say(f"... and {len(turn.proposed) - MOST_ROWS} more.")
     say(f"Report: {folder / 'reports' / f'batch-{turn.batch:03d}.html'}")
@@ -183,6 +188,8 @@ def show_outcome(turn: "Turn", status: Mapping[str, Any], folder: Path) -> None:
         raise InputError(f"Nothing could be proposed: {turn.blocked}. Loosen it in campaign.toml.")
     if not turn.batch:
         full = f"the lab has {counted(turn.pending, 'experiment')} pending"
+        if "awaiting review" in status["statuses"]:
+            full = "earlier proposals await review"
         runner = "`loopdesign run` has this campaign, and takes the steps" if turn.left_to_runner else None
         say(f"Nothing was proposed: {runner or turn.ended or turn.blocked or full}.")
         if turn.ended:

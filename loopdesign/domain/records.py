@@ -53,7 +53,8 @@ class Status(StrEnum):
     RETRACTED = "retracted"
 
 
-IN_THE_LAB = (Status.IN_REVIEW, Status.PROPOSED, Status.PENDING)
+UNSENT = (Status.IN_REVIEW, Status.PROPOSED)
+IN_THE_LAB = (*UNSENT, Status.PENDING)
 """Those that hold one of the lab's slots."""
 AWAITED = (*IN_THE_LAB, Status.IN_DOUBT)
 
@@ -81,6 +82,7 @@ class Kind(StrEnum):
     UNSENT = "unsent"
     LOST = "lost"
     WITHDRAWN = "withdrawn"
+    CLAIMED = "claimed"
     MEASURED = "measured"
     ACTUAL = "actual"
     NOTE = "note"
@@ -134,6 +136,7 @@ class Experiment:
     review: Literal["held", "approved"] | None = None
     handover: dict[str, Any] | None = None
     receipt: str | None = None
+    claim: tuple[str, str] | None = None
     lost: str | None = None
     withdrawn: bool = False
     verdicts: tuple[Status, ...] = ()
@@ -200,7 +203,9 @@ class Experiment:
             case Kind.RECEIPT:
                 self.receipt, self.lost = data["reference"], None
             case Kind.UNSENT:
-                self.handover = self.receipt = self.lost = None
+                self.handover = self.receipt = self.lost = self.claim = None
+            case Kind.CLAIMED:
+                self.claim = data["robot"], data["key"]
             case Kind.LOST:
                 self.receipt, self.lost = None, data["reason"]
             case Kind.WITHDRAWN:

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from datetime import UTC, datetime
 
 from loopdesign.domain.errors import LabError, counted, sentence
@@ -133,10 +133,11 @@ class Dispatcher:
                 self._asked[key] = time.monotonic()
                 self._failures += [f"{key}: {why}"] if why else []
 
-    def hand_over(self) -> None:
+    def hand_over(self, but_batches: Container[int | None] = ()) -> None:
         groups: dict[str, list[Experiment]] = defaultdict(list)
         for experiment in self._with_status(Status.PROPOSED):
-            groups[experiment.id if self.lab.one_at_a_time else f"batch-{experiment.batch:03d}"].append(experiment)
+            if self.lab.one_at_a_time or experiment.batch not in but_batches:
+                groups[experiment.id if self.lab.one_at_a_time else f"batch-{experiment.batch:03d}"].append(experiment)
         used = {e.handover["key"] for e in self.record.experiments if e.handover} if groups else set()
         for done, (name, experiments) in enumerate(groups.items()):
             # One restored after its batch went out must not pass for that batch sent again.

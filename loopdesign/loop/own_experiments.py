@@ -9,11 +9,11 @@ import numpy as np
 from loopdesign.domain import standing
 from loopdesign.domain.axes import Array
 from loopdesign.domain.errors import InputError, suggestion
-from loopdesign.domain.records import Experiment, Kind, Role, Status, Values, same_value
+from loopdesign.domain.records import UNSENT, Experiment, Kind, Role, Status, Values, same_value
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.amendments import find
 from loopdesign.loop.reading import answers_table
-from loopdesign.loop.review import UNSENT, undecided
+from loopdesign.loop.review import undecided
 from loopdesign.loop.workspace import Workspace
 from loopdesign.planning.offer import Offer
 from loopdesign.store.record import Draft

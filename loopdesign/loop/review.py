@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import Experiment, Kind, Status
+from loopdesign.domain.records import UNSENT, Experiment, Kind, Status
 from loopdesign.loop.amendments import find, stated
 from loopdesign.loop.workspace import Workspace
-
-UNSENT = (Status.IN_REVIEW, Status.PROPOSED)
 
 
 def undecided(workspace: Workspace, ids: Sequence[str], verb: str) -> list[Experiment]:

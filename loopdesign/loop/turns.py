@@ -12,6 +12,7 @@ from loopdesign.domain.records import IN_THE_LAB, Experiment, Status
 from loopdesign.domain.spec import Spec
 from loopdesign.lab.registry import lab_class
 from loopdesign.loop.dispatch import Dispatcher
+from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
 from loopdesign.loop.logbook import Paused, logging_to_file, note_pause
 from loopdesign.loop.proposing import propose
@@ -59,17 +60,21 @@ class _Session:
         self._futile_at: int | None = None
         self._turn = Turn()
 
-    def turn(self) -> Turn:
-        """Call with the planning lock held. What a failed turn achieved is told with the next one."""
+    def turn(self, mid_review: bool = True) -> Turn:
+        """Call with the planning lock held. What a failed turn achieved is told with the next one.
+
+        Unless `mid_review`, a batch is sent and its gaps are refilled only once all of it has been decided.
+        """
         workspace, dispatcher, record, turn = self.workspace, self.dispatcher, self.workspace.record, self._turn
         dispatcher.connect()
         turn.intakes += dispatcher.collect()
         dispatcher.withdraw()
         dispatcher.settle_doubts()
         dispatcher.pause_if_failing()
-        dispatcher.hand_over()
+        undecided = set() if mid_review else {e.batch for e in awaiting_review(workspace.spec, record)}
+        dispatcher.hand_over(but_batches=undecided)
         note_pause(record, None)
-        room = 0 if turn.batch else _room(workspace, _pending(workspace), self.allowance)
+        room = 0 if turn.batch or undecided else _room(workspace, _pending(workspace), self.allowance)
         turn.ended, turn.blocked = record.ended, record.blocked
         # Planning is skipped while the record still ends where it last came to nothing.
         if room and record.last_entry != self._futile_at:
@@ -90,7 +95,7 @@ class _Session:
             attempt += 1
             try:
                 with self.workspace.planning():
-                    return self.turn()
+                    return self.turn(mid_review=False)
             except Paused:
                 raise
             except LabError as error:
@@ -124,21 +129,32 @@ def run_turns(workspace: Workspace, rounds: int | None, wait: bool) -> Iterator[
     """Turns until the campaign ends or `rounds` batches' worth is through. Only if `wait` does it wait for people."""
     allowance = math.inf if rounds is None else rounds * _room(workspace, 0)
     may_never_end, told, idle = rounds is None and _is_endless(workspace.spec), 0, 0.0
+    asked = False
     with workspace.locks.running(), _session(workspace, allowance) as session:
         while True:
+            before = workspace.record.last_entry
             turn, lab = session.patient_turn(), workspace.lab()
             yield turn
             if turn.batch or turn.intakes:
                 told, idle = 0, 0.0
             if turn.batch:
+                asked = False
                 if may_never_end and not lab.attended:
                     log.warning("There is no budget or stop rule, so this may never end. Ctrl-C stops it safely.")
                 may_never_end = False
                 continue
             coming = len(awaited_from_lab(workspace)) if lab.answers_later() else 0
-            if not coming or (lab.attended and not wait):
+            held = len(awaiting_review(workspace.spec, workspace.record))
+            # What was approved or rejected since this turn began is for the next one.
+            decided = workspace.spec.lab.review and workspace.record.last_entry != before
+            if not (coming or held) or (lab.attended and not wait):
+                if decided:
+                    continue
                 return
-            if coming != told:
+            if held and not asked:
+                log.warning("Waiting for a decision on %s: `loopdesign review` or `serve`.", counted(held, "proposal"))
+            asked = bool(held)
+            if coming and coming != told:
                 log.info("Waiting for %s", counted(told := coming, "result"))
             # A quick lab is asked again quickly.
             sleep(idle := min(max(2 * idle, _SHORTEST_POLL), workspace.spec.lab.poll_seconds))

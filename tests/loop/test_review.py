@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from loopdesign import InputError
+from loopdesign import Campaign, InputError
 from tests.loop import kit
 
 REVIEW = "[lab]\nreview = true\n"
@@ -187,3 +187,29 @@ def test_a_decision_holds_for_every_test_of_a_sample(held):
         [s[0], t] for s in (new, own) for t in (1, 2)
     ]
     assert campaign.approve(own[0]) == own
+
+
+@pytest.mark.parametrize("lab", ['plugin = "python"\nfunction = "lab.py:measure"\n', ""], ids=["python", "sheet"])
+def test_run_waits_for_decisions_and_then_hands_over(start, lab):
+    measure = "def measure(recipe):\n    return 1\n"
+    campaign = start(kit.spec(REVIEW + "poll_seconds = 0.01\n" + lab, top="budget = 3", size=3), {"lab.py": measure})
+    person, turns = Campaign.open(campaign.folder), []
+
+    def decide_one_at_a_time(turn):
+        turns.append(turn)
+        assert len(turns) < 1000
+        waiting = list(person.awaiting_review().id)
+        if waiting and len(turns) == 3:
+            person.reject(waiting[0], reason="no")
+        elif waiting and len(turns) > 3:
+            person.approve(waiting[0])
+        elif not waiting and not lab:
+            for id in [experiment.id for experiment in person.outstanding()]:
+                kit.tell(person, id, y=1)
+
+    campaign.run(wait=not lab, watch=decide_one_at_a_time)
+    assert list(statuses(campaign)) == ["rejected", "done", "done", "done"]
+    assert [number for number, turn in enumerate(turns, 1) if turn.batch] == [1, 6]
+    for id in statuses(campaign).index[1:]:
+        assert list(campaign.history(id).what[:4]) == ["proposed", "held", "approved", "intent"]
+    assert lab or sorted(path.name for path in campaign.folder.glob("outbox/*")) == ["batch-001.csv", "batch-002.csv"]

@@ -1,0 +1,1 @@
+"""The campaign over HTTP: pages for people and a JSON API for robots."""

@@ -1,0 +1,1 @@
+"""Pages that extend the report's."""

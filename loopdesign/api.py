@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
@@ -19,7 +20,8 @@ from loopdesign.loop.intake import Intake
 from loopdesign.loop.totals import keep_totals
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
-from loopdesign.report.pages import batch_facts, write_batch_report, write_summary
+from loopdesign.report.atlas import MapOptions
+from loopdesign.report.pages import batch_facts, batch_path, write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
 from loopdesign.tables.structure_files import write_structures
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
+_QUIET_SECONDS = 2.0
 
 
 class Campaign:
@@ -163,25 +166,37 @@ class Campaign:
         """
         if rounds is not None and rounds < 0:
             raise InputError(f"Cannot run {rounds} rounds. Give 0 or more, or None for no limit.")
+        active = monotonic()
         for turn in turns.run_turns(self._workspace, rounds, wait):
-            if turn.batch and (turn.batch <= _REPORT_EVERY_BATCH_UP_TO or turn.batch % _THEN_EVERY == 0):
-                write_batch_report(self._workspace, turn.batch)
             if watch:
                 watch(turn)
+            # Only while the lab is at work, and one at a time, so that hand-overs come first.
+            if turn.batch or turn.intakes:
+                active = monotonic()
+            elif monotonic() - active > _QUIET_SECONDS and (owed := self._reports_owed()):
+                write_batch_report(self._workspace, owed[-1])
         self.report()
+        for number in self._reports_owed():
+            write_batch_report(self._workspace, number)
         return turn
 
-    def report(self, batch: int | None = None) -> Path:
+    def _reports_owed(self) -> list[int]:
+        numbers = (batch.number for batch in self._workspace.record.batches)
+        due = (number for number in numbers if number <= _REPORT_EVERY_BATCH_UP_TO or number % _THEN_EVERY == 0)
+        return [number for number in due if not batch_path(self._workspace, number).exists()]
+
+    def report(self, batch: int | None = None, *, map: str = "pca", groups: str = "kmeans") -> Path:
         """Write a batch's report, by default the last one's, and reports/summary.html. Returns the former.
 
-        A batch's report shows the campaign as it stood then; the summary shows it now.
+        A batch's report shows the campaign as it stood then; the summary shows it now. Each has its facts
+        beside it as JSON. `map` is "pca", "mds" or "tsne", and `groups` "kmeans", "mixture" or "hierarchy".
         """
-        workspace = self._current()
+        workspace, options = self._current(), MapOptions(map, groups)
         last = len(workspace.record.batches)
         if batch is not None and not 1 <= batch <= last:
             raise InputError(f"There is no batch {batch}. The campaign has {last}.")
-        summary = write_summary(workspace)
-        return write_batch_report(workspace, batch or last) if last else summary
+        summary = write_summary(workspace, options)
+        return write_batch_report(workspace, batch or last, options) if last else summary
 
     def page_facts(self, batch: int) -> dict[str, Any]:
         """What the template of a batch's report is rendered with."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopdesign.commands import labs, modelling, moving, reviewing, serving, terminal
+from loopdesign.commands import labs, modelling, moving, report, reviewing, serving, terminal
 from loopdesign.commands.arguments import AsJson, Folder, assignments
 from loopdesign.domain.errors import InputError
 
@@ -128,14 +128,6 @@ def export(
 
 
 @app.command()
-def report(folder: Folder, batch: Annotated[int | None, typer.Option(help="By default the last.")] = None) -> None:
-    """Write a batch's report, and a summary of the campaign as it stands."""
-    with _campaign(folder) as campaign:
-        for name in dict.fromkeys([campaign.report(batch).name, "summary.html"]):
-            terminal.say(str(folder / "reports" / name))
-
-
-@app.command()
 def correct(
     folder: Folder,
     id: Id,
@@ -194,6 +186,7 @@ def history(folder: Folder, id: Id) -> None:
 
 
 app.add_typer(labs.app)
+app.add_typer(report.app)
 app.add_typer(modelling.app)
 app.add_typer(reviewing.app)
 app.add_typer(serving.app)

@@ -97,7 +97,7 @@ def cell_text(value: Any) -> str:
     return "?" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _pairs(values: Mapping[str, Any]) -> str:
+def pairs(values: Mapping[str, Any]) -> str:
     return "; ".join(f"{name} = {cell_text(value)}" for name, value in values.items())
 
 
@@ -119,12 +119,12 @@ def show_status(status: Mapping[str, Any]) -> None:
         say(f"Best trade-offs so far ({len(best)}):")
     for each in best[:: -(-len(best) // _MOST_BEST) or 1]:
         lead = "  " if len(best) > 1 else "Best so far: "
-        say(f"{lead}{each['id']}, {_pairs(each['results'])}, with {_pairs(each['parameters'])}")
+        say(f"{lead}{each['id']}, {pairs(each['results'])}, with {pairs(each['parameters'])}")
     if (favourite := status["best_predicted"]) and len(best) == 1 and favourite["id"] != best[0]["id"]:
         expected = {name: f"{p['mean']:.4g} ± {p['sd']:.2g}" for name, p in favourite["predicted"].items()}
         say(
-            f"Best by the model at batch {favourite['batch']}: {favourite['id']}, {_pairs(expected)}, "
-            f"with {_pairs(favourite['parameters'])}"
+            f"Best by the model at batch {favourite['batch']}: {favourite['id']}, {pairs(expected)}, "
+            f"with {pairs(favourite['parameters'])}"
         )
     say(f"Next: {status['next']}")
 
@@ -154,7 +154,7 @@ def show_round(spec: "Spec", turn: "Turn") -> None:
     _show_intakes(turn)
     if turn.batch:
         best = best_observed(spec, turn.proposed)
-        found = f", the best with {_pairs({name: best[0].result(name) for name in spec.results})}" if best else ""
+        found = f", the best with {pairs({name: best[0].result(name) for name in spec.results})}" if best else ""
         say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}{found}.")
 
 

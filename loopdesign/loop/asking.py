@@ -9,7 +9,9 @@ import pandas as pd
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
+from loopdesign.domain.spec import Spec
 from loopdesign.loop.workspace import Workspace
+from loopdesign.store.record import Record
 from loopdesign.tables.reader import TableLike
 
 if TYPE_CHECKING:
@@ -24,6 +26,23 @@ def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool =
     offer, experiments = workspace.offer(also), list(workspace.record.experiments)
     with threads_for(len(experiments)):
         yield Models(offer, experiments, offer.space.pack([e.values for e in experiments]), for_trees)
+
+
+@contextmanager
+def batch_models(workspace: Workspace, spec: Spec, record: Record) -> Iterator["Models"]:
+    """The models that chose the last batch in `record`, fitted again unless this process still has them."""
+    from loopdesign.planning.models import Models
+    from loopdesign.surrogates.threads import threads_for
+
+    batch = record.batches[-1]
+    earlier = [experiment for experiment in record.experiments if experiment.batch != batch.number]
+    planner = workspace.planners.pop(batch.entry, None)
+    with threads_for(len(earlier)):
+        if planner and [e.id for e in planner.experiments] == [e.id for e in earlier]:
+            yield planner.models
+        else:
+            offer = workspace.offer_under(spec, record.experiments)
+            yield Models(offer, earlier, offer.space.pack([experiment.values for experiment in earlier]))
 
 
 def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:

@@ -58,6 +58,7 @@ def _plan(workspace: Workspace, offer: Offer, samples: int, ended: str | None) -
     affordable = samples + spec.stop.confirm if left is None else left // spec.tests_per_sample
     with threads_for(len(record.experiments)):
         planner = Planner(offer, list(record.experiments), len(record.batches) + 1)
+        workspace.planners = {record.last_entry + 1: planner}
         if not ended:
             plan = planner.search(min(samples, affordable - spec.stop.confirm))
             if not (ended := plan.ended):

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import Values
-from loopdesign.domain.space import Space, vocabulary
-from loopdesign.domain.spec import TableFile
+from loopdesign.domain.records import Experiment, Values
+from loopdesign.domain.space import Space, Vocabulary, vocabulary
+from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.domain.spec_file import CACHE, parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
@@ -26,13 +26,22 @@ from loopdesign.tables.descriptors import read_descriptors
 from loopdesign.tables.reader import Table, TableLike, open_table
 from loopdesign.tables.structures import Shelf
 
+if TYPE_CHECKING:
+    from loopdesign.planning.planner import Planner
+
 __all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)
+
+
+def _recipes(experiments: Iterable[Experiment]) -> list[Values]:
+    return [values for experiment in experiments for values in (experiment.planned, experiment.actual) if values]
 
 
 class Workspace:
     def __init__(self, folder: Path, create: bool, proposed_only: bool = False) -> None:
         self.folder = folder.resolve()
+        # The last planner, by the entry that its batch would be. Its models serve the report.
+        self.planners: dict[int, Planner] = {}
         text = read_spec_text(folder)
         self._home = Home(self.folder, text)
         if not self._home.started and not create:
@@ -108,16 +117,26 @@ class Workspace:
 
     def offer(self, also: Iterable[Values] = ()) -> Offer:
         """What may be proposed, in a space that can hold every recorded experiment and those in `also`."""
-        return self._offer_for([*(v for e in self.record.experiments for v in (e.planned, e.actual) if v), *also])
+        return self._offer_for([*_recipes(self.record.experiments), *also])
+
+    def offer_under(self, spec: Spec, experiments: Iterable[Experiment]) -> Offer:
+        """What was on offer under a spec of any time, when there were just these experiments."""
+        if spec == self.spec:
+            return self._offer_for(_recipes(experiments))
+        candidates = Candidates(spec, self.shelf, spec.candidates) if spec.candidates else None
+        return self._new_offer(spec, candidates, vocabulary(spec, _recipes(experiments)))
 
     def _offer_for(self, recipes: Iterable[Values]) -> Offer:
         candidates, seen = self.candidates(), vocabulary(self.spec, recipes)
         if self._offer is None or not self._offer.space.holds_just(seen):
-            space = Space(self.spec, candidates.columns if candidates else None, seen)
-            table = space.pack_columns(candidates.columns) if candidates else None
-            costs, descriptors = candidates.costs if candidates else None, read_descriptors(space, self.folder)
-            self._offer = Offer(space, table, costs, descriptors, self.folder / CACHE)
+            self._offer = self._new_offer(self.spec, candidates, seen)
         return self._offer
+
+    def _new_offer(self, spec: Spec, candidates: Candidates | None, seen: Vocabulary) -> Offer:
+        space = Space(spec, candidates.columns if candidates else None, seen)
+        table = space.pack_columns(candidates.columns) if candidates else None
+        costs, descriptors = candidates.costs if candidates else None, read_descriptors(space, self.folder)
+        return Offer(space, table, costs, descriptors, self.folder / CACHE)
 
     def lab(self) -> Lab[Any]:
         self._lab = self._lab or open_lab(Setting(self.folder, self.spec))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
-from loopdesign.domain.records import Experiment, Value, same_value, show_value
+from loopdesign.domain.parameters import Molecule
+from loopdesign.domain.records import Experiment, Value, Values, same_value, show_value
 from loopdesign.domain.spec import Spec
 from loopdesign.tables.writer import printed
 
@@ -38,13 +39,19 @@ def listed(words: list[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prediction:
     """A mean and its 90% interval, to the digits that the interval's width justifies."""
 
     mean: float
     margin: float
     unit: str | None
+    text: str = field(init=False)
+    interval: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.text = self.at(0)
+        self.interval = f"{self._rounded(self.mean - self.margin)} to {self._rounded(self.mean + self.margin)}"
 
     @classmethod
     def of(cls, moments: Mapping[str, float], unit: str | None) -> Self:
@@ -58,14 +65,6 @@ class Prediction:
 
     def at(self, margins: int) -> str:
         return with_unit(self._rounded(self.mean + margins * self.margin), self.unit)
-
-    @property
-    def text(self) -> str:
-        return self.at(0)
-
-    @property
-    def interval(self) -> str:
-        return f"{self._rounded(self.mean - self.margin)} to {self._rounded(self.mean + self.margin)}"
 
     def holds(self, value: float) -> bool:
         return abs(value - self.mean) <= self.margin
@@ -102,13 +101,16 @@ def value_text(spec: Spec, name: str, value: Value, exact: bool = True) -> str:
 
 @dataclass(frozen=True)
 class Shown:
-    """An experiment's recipe and results, with their units."""
+    """An experiment's recipe and results, as text with units and as the record has them."""
 
     id: str
     source: str
     recipe: dict[str, str]
     results: dict[str, str]
     notes: tuple[str, ...]
+    values: Values
+    measured: dict[str, float | None]
+    molecules: dict[str, str]
 
     @classmethod
     def of(cls, spec: Spec, experiment: Experiment) -> Self:
@@ -125,7 +127,9 @@ class Shown:
             (low, high), value = outcome.limits, experiment.result(name)
             if value is not None and not low <= value <= high:
                 results[name] += ", misses the limit"
-        return cls(experiment.id, _source(experiment), recipe, results, experiment.notes)
+        values, measured = experiment.values, {name: experiment.result(name) for name in results}
+        molecules = {n: str(v) for n, v in values.items() if v and isinstance(spec.parameters.get(n), Molecule)}
+        return cls(experiment.id, _source(experiment), recipe, results, experiment.notes, values, measured, molecules)
 
 
 def _source(experiment: Experiment) -> str:

@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from loopdesign.domain.axes import Array, Indices, Mask
+from loopdesign.domain.records import Experiment
 from loopdesign.domain.spec import Spec
 from loopdesign.report.display import Shown, titled
 from loopdesign.report.progress import MOST_POINTS, Progress, thinned
 
 Json = dict[str, Any]
-BLUE, GREY, _LILAC, GREEN, ORANGE = "#1f5fa8", "#8d96a0", "#c3b1dc", "#177245", "#c2620a"
+BLUE, GREY, _LILAC, GREEN, ORANGE, RED = "#1f5fa8", "#8d96a0", "#c3b1dc", "#177245", "#c2620a", "#b3261e"
 _RECIPES_IN_HOVER_UP_TO = 300
 
 
 @dataclass(frozen=True)
 class Figure:
+    """`place` names where on the page it goes."""
+
+    place: str
     title: str
     thinned: bool
     plot: Json
@@ -34,21 +38,22 @@ def figures(spec: Spec, progress: Progress) -> list[Figure]:
     ]
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Plotly reads tags and links in any text that it draws."""
     return escape(text, quote=False)
 
 
+def hover_text(spec: Spec, experiment: Experiment) -> str:
+    shown = Shown.of(spec, experiment)
+    lines = [f"{shown.id}, {shown.source}", *(f"{n}: {v}" for n, v in (shown.results | shown.recipe).items())]
+    return "<br>".join(map(literal, lines))
+
+
 def _hover(spec: Spec, progress: Progress, rows: Indices) -> list[str]:
-    texts = []
-    for row in rows:
-        if len(rows) > _RECIPES_IN_HOVER_UP_TO:
-            lines = [progress.experiments[row].id, *(f"{n}: {v[row]:.5g}" for n, v in progress.results.items())]
-        else:
-            shown = Shown.of(spec, progress.experiments[row])
-            lines = [f"{shown.id}, {shown.source}", *(f"{n}: {v}" for n, v in (shown.results | shown.recipe).items())]
-        texts.append("<br>".join(map(_literal, lines)))
-    return texts
+    if len(rows) <= _RECIPES_IN_HOVER_UP_TO:
+        return [hover_text(spec, progress.experiments[row]) for row in rows]
+    brief = ([progress.experiments[r].id, *(f"{n}: {v[r]:.5g}" for n, v in progress.results.items())] for r in rows)
+    return ["<br>".join(map(literal, lines)) for lines in brief]
 
 
 def _points(spec: Spec, progress: Progress, name: str, rows: Indices, x: Array, y: Array, **marker: Any) -> Json:
@@ -82,7 +87,7 @@ def _proposed(progress: Progress, y: str, x: str | None = None, after: int = 0) 
         "mode": "markers",
         "x": [p[x].mean if x else after + place for place, (_, p) in enumerate(awaited, 1)],
         "y": [p[y].mean for _, p in awaited],
-        "text": [_literal(f"{e.id}: {y} {p[y].text} ({p[y].interval})") for e, p in awaited],
+        "text": [literal(f"{e.id}: {y} {p[y].text} ({p[y].interval})") for e, p in awaited],
         "hoverinfo": "text",
         "marker": {"color": ORANGE, "symbol": "diamond", "size": 8},
         "error_y": {"array": [p[y].margin for _, p in awaited], "visible": not x, "thickness": 1, "width": 0},
@@ -92,7 +97,7 @@ def _proposed(progress: Progress, y: str, x: str | None = None, after: int = 0) 
 
 def axis_layout(title: str, **more: Any) -> Json:
     plain = {"gridcolor": "#e8ebee", "zeroline": False, "automargin": True}
-    return {"title": {"text": _literal(title), "standoff": 8}, **plain, **more}
+    return {"title": {"text": literal(title), "standoff": 8}, **plain, **more}
 
 
 def _counting_axis(title: str, count: int, **more: Any) -> Json:
@@ -100,7 +105,7 @@ def _counting_axis(title: str, count: int, **more: Any) -> Json:
     return axis_layout(title, showgrid=False, range=[0.5 - count * 0.02, count * 1.02 + 0.5], **whole, **more)
 
 
-def make_figure(title: str, groups: list[tuple[str, Indices, Json]], traces: list[Json], **layout: Any) -> Figure:
+def make_figure(place: str, title: str, traces: list[Json], thinned: bool = False, **layout: Any) -> Figure:
     style = {
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12},
@@ -109,9 +114,11 @@ def make_figure(title: str, groups: list[tuple[str, Indices, Json]], traces: lis
         "hovermode": "closest",
         "hoverlabel": {"align": "left"},
     }
-    return Figure(
-        title, any(len(rows) > MOST_POINTS for _, rows, _ in groups), {"data": traces, "layout": style | layout}
-    )
+    return Figure(place, title, thinned, {"data": traces, "layout": style | layout})
+
+
+def _any_thinned(groups: list[tuple[str, Indices, Json]]) -> bool:
+    return any(len(rows) > MOST_POINTS for _, rows, _ in groups)
 
 
 def _in_order(spec: Spec, progress: Progress, name: str, known: Mask) -> Figure:
@@ -146,7 +153,7 @@ def _in_order(spec: Spec, progress: Progress, name: str, known: Mask) -> Figure:
     if objective.value is not None:
         level = {"y0": objective.value, "y1": objective.value, "line": {"dash": "dot", "width": 1}}
         layout["shapes"] = [{"type": "line", "xref": "paper", "x0": 0, "x1": 1, **level}]
-    return make_figure(f"{name}: {_goal(spec, name)}", groups, traces + proposed, **layout)
+    return make_figure("progress", f"{name}: {_goal(spec, name)}", traces + proposed, _any_thinned(groups), **layout)
 
 
 def _goal(spec: Spec, name: str) -> str:
@@ -165,4 +172,4 @@ def _trade_off(spec: Spec, progress: Progress, x: str, y: str, known: Mask, fron
             # The front comes best at x first, so steps drawn this way enclose just what it beats.
             traces[-1] |= {"mode": "lines+markers", "line": {"color": GREEN, "shape": "hv", "width": 1}}
     axes = {f"{axis}axis": axis_layout(titled(name, spec.objectives[name].unit)) for axis, name in (("x", x), ("y", y))}
-    return make_figure(f"{y} against {x}", groups, traces + _proposed(progress, y, x), **axes)
+    return make_figure("progress", f"{y} against {x}", traces + _proposed(progress, y, x), _any_thinned(groups), **axes)

@@ -7,8 +7,10 @@ from typing import Any, Literal
 from loopdesign.domain import standing
 from loopdesign.domain.errors import counted
 from loopdesign.domain.records import AWAITED, Experiment, Status
+from loopdesign.report.controls import Controls
 from loopdesign.report.display import figure, listed, result_text, value_text, with_unit
 from loopdesign.report.snapshot import Snapshot
+from loopdesign.report.track import Score, Track
 
 _CLEARLY_BETTER, _BETTER = 0.7, 0.95
 _FEW_RESULTS = 10
@@ -17,33 +19,47 @@ _MOST_CONFLICTS = 5
 
 @dataclass(frozen=True)
 class Check:
-    """One result's model beside always guessing the mean."""
+    """One result's model beside always guessing the mean: on held-out results, and as it went in the lab."""
 
     name: str
     grade: Literal["good", "fair", "poor"]
     verdict: str
     detail: str
+    in_the_lab: str | None
 
 
-def model_checks(view: Snapshot) -> list[Check]:
-    models = view.by_result(view.account, "models")
-    return [_check(name, view.spec.results[name].unit, stored) for name, stored in models.items()]
+def model_checks(view: Snapshot, tracks: dict[str, Track]) -> list[Check]:
+    checks = []
+    for name, stored in view.by_result(view.account, "models").items():
+        unit, score = view.spec.results[name].unit, tracks[name].overall if name in tracks else None
+        detail = (
+            f"{_errors(stored['rmse'], stored['rmse_of_mean'], unit)} "
+            f"Its 90% intervals held {stored['coverage_90']:.0%} of {counted(stored['rows'], 'result')}."
+        )
+        checks.append(Check(name, *_verdict(stored, score), detail, _in_the_lab(score, unit) if score else None))
+    return checks
 
 
-def _check(name: str, unit: str | None, stored: dict[str, Any]) -> Check:
-    results = counted(stored["rows"], "result")
+def _in_the_lab(score: Score, unit: str | None) -> str:
+    inside = f"{score.inside:,} of {counted(score.count, 'result')} fell inside the interval given beforehand."
+    return f"{inside} {_errors(score.rmse, score.rmse_of_mean, unit)}"
+
+
+def _errors(error: float, plain: float, unit: str | None) -> str:
+    return f"Typical error {with_unit(figure(error), unit)}, against {with_unit(figure(plain), unit)} for the mean."
+
+
+def _verdict(stored: dict[str, Any], score: Score | None) -> tuple[Literal["good", "fair", "poor"], str]:
     error, plain = stored["rmse"], stored["rmse_of_mean"]
-    detail = (
-        f"Typical error {with_unit(figure(error), unit)}, against {with_unit(figure(plain), unit)} for the mean. "
-        f"Its 90% intervals held {stored['coverage_90']:.0%} of {results}."
-    )
     if error >= _BETTER * plain:
-        return Check(name, "poor", "no better than guessing the mean", detail)
+        return "poor", "no better than guessing the mean"
+    if score and score.count >= _FEW_RESULTS and score.rmse >= _BETTER * score.rmse_of_mean:
+        return "fair", "fits the results so far, but has not beaten the mean on new ones"
     if stored["rows"] < _FEW_RESULTS:
-        return Check(name, "fair", "beats guessing the mean, on few results", detail)
+        return "fair", "beats guessing the mean, on few results"
     if error >= _CLEARLY_BETTER * plain:
-        return Check(name, "fair", "a little better than guessing the mean", detail)
-    return Check(name, "good", "beats guessing the mean", detail)
+        return "fair", "a little better than guessing the mean"
+    return "good", "beats guessing the mean"
 
 
 def simulation(view: Snapshot) -> str | None:
@@ -51,15 +67,35 @@ def simulation(view: Snapshot) -> str | None:
     return next((text for batch in view.record.batches if (text := batch.account.get("simulation"))), None)
 
 
-def alerts(view: Snapshot, checks: list[Check]) -> list[str]:
-    found, experiments = [], view.record.experiments
+def model_alerts(
+    view: Snapshot, checks: list[Check], tracks: dict[str, Track], controls: dict[str, list[Controls]]
+) -> list[str]:
+    found = []
     if poor := [check.name for check in checks if check.grade == "poor"]:
         found.append(
             f"For {listed(poor)} the model is no better than guessing the mean so far. "
             "Read the batch as exploration, and do not rely on those predictions."
         )
+    if too_sure := [name for name, track in tracks.items() if track.overall.too_sure]:
+        found.append(f"For {listed(too_sure)} too many results fell outside their 90% intervals. Read those as wider.")
+    for name, series in controls.items():
+        if moved := next((each for each in series if each.moved), None):
+            *before, last = (with_unit(figure(v), view.spec.results[name].unit) for v in _range_and_last(moved.values))
+            found.append(
+                f"The control has moved: {moved.ids[-1]} gave {name} {last}, after {' to '.join(before)} before. "
+                "Check the rig and the materials."
+            )
+    return found
+
+
+def _range_and_last(values: list[float]) -> list[float]:
+    return [*sorted({min(values[:-1]), max(values[:-1])}), values[-1]]
+
+
+def record_alerts(view: Snapshot) -> list[str]:
+    experiments = view.record.experiments
     disputed = [experiment for experiment in experiments if experiment.conflicts and not experiment.retracted]
-    found += [_conflict(view, experiment) for experiment in disputed[:_MOST_CONFLICTS]]
+    found = [_conflict(view, experiment) for experiment in disputed[:_MOST_CONFLICTS]]
     if rest := disputed[_MOST_CONFLICTS:]:
         found.append(f"Also in conflict: {listed([experiment.id for experiment in rest])}.")
     if doubted := [e.id for e in experiments if e.handover and e.status(view.spec.results) == Status.IN_DOUBT]:

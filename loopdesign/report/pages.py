@@ -1,58 +1,59 @@
-"""The HTML reports: one self-contained file per batch, and a summary of the campaign now."""
+"""The reports: for each batch one self-contained HTML file and its facts as JSON, and a summary of the campaign now."""
 
+import base64
+import gzip
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import to_json
+
 from loopdesign.domain.errors import counted
 from loopdesign.loop import status
 from loopdesign.loop.workspace import Workspace
-from loopdesign.report import overview
-from loopdesign.report.best import gather_best
-from loopdesign.report.figures import figures
-from loopdesign.report.progress import MOST_POINTS, gather_progress
-from loopdesign.report.proposals import gather_proposals
+from loopdesign.report.atlas import MapOptions
+from loopdesign.report.drawings import Drawings
+from loopdesign.report.facts import gather_facts
+from loopdesign.report.progress import MOST_POINTS
 from loopdesign.report.snapshot import Snapshot
 from loopdesign.tables.writer import write_whole
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
 
+_USUAL_MAP = MapOptions()
 
-def write_batch_report(workspace: Workspace, number: int) -> Path:
+
+def batch_path(workspace: Workspace, number: int) -> Path:
+    return workspace.folder / "reports" / f"batch-{number:03d}.html"
+
+
+def batch_facts(workspace: Workspace, number: int, options: MapOptions = _USUAL_MAP) -> dict[str, Any]:
     """The campaign as it stood when the batch was proposed, whatever has happened since."""
-    path = workspace.folder / "reports" / f"batch-{number:03d}.html"
-    return write_page(path, "batch.html", batch_facts(workspace, number))
+    view = Snapshot.at_batch(workspace, number)
+    return gather_facts(workspace, view, view, options)
 
 
-def batch_facts(workspace: Workspace, number: int) -> dict[str, Any]:
-    return _facts(Snapshot.at_batch(workspace, number))
+def write_batch_report(workspace: Workspace, number: int, options: MapOptions = _USUAL_MAP) -> Path:
+    return _write_report(batch_path(workspace, number), "batch.html", batch_facts(workspace, number, options))
 
 
-def write_summary(workspace: Workspace) -> Path:
-    facts = _facts(Snapshot(workspace.spec, workspace.record)) | {"next": status.summarise(workspace)["next"]}
-    return write_page(workspace.folder / "reports" / "summary.html", "summary.html", facts)
+def write_summary(workspace: Workspace, options: MapOptions = _USUAL_MAP) -> Path:
+    now, last = Snapshot(workspace.spec, workspace.record), len(workspace.record.batches)
+    facts = gather_facts(workspace, now, Snapshot.at_batch(workspace, last) if last else now, options)
+    facts["next"] = status.summarise(workspace)["next"]
+    return _write_report(workspace.folder / "reports" / "summary.html", "summary.html", facts)
 
 
-def _facts(view: Snapshot) -> dict[str, Any]:
-    checks = overview.model_checks(view)
-    return {
-        "spec": view.spec,
-        "spec_version": len(view.record.spec_texts),
-        "batch": view.batch,
-        "has_front": view.has_front,
-        "simulation": overview.simulation(view),
-        "alerts": overview.alerts(view, checks),
-        "notes": view.account.get("notes", []),
-        "best": gather_best(view),
-        "limits": overview.limits(view),
-        "checks": checks,
-        "tally": overview.tally(view),
-        "proposals": gather_proposals(view),
-        "figures": figures(view.spec, gather_progress(view)),
-        "suggestions": overview.suggestions(view),
-    }
+def _write_report(path: Path, template: str, facts: dict[str, Any]) -> Path:
+    write_whole(path.with_suffix(".json"), _as_json(facts))
+    return write_page(path, template, facts)
+
+
+def _as_json(facts: dict[str, Any]) -> bytes:
+    plain = {key: value for key, value in facts.items() if key not in ("spec", "figures")}
+    return to_json({"name": facts["spec"].name} | plain, indent=1, inf_nan_mode="null")
 
 
 def write_page(path: Path, template: str, facts: dict[str, Any]) -> Path:
@@ -62,7 +63,7 @@ def write_page(path: Path, template: str, facts: dict[str, Any]) -> Path:
 
 def render(template: "Template", facts: dict[str, Any]) -> str:
     """A page as text. The template is one of `templates()`, or extends one."""
-    return template.render(facts, plotly=_plotly_script() if facts["figures"] else "")
+    return template.render(facts, drawings=Drawings())
 
 
 @cache
@@ -76,10 +77,12 @@ def templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"counted": counted, "most_points": MOST_POINTS}
+    environment.globals |= {"counted": counted, "most_points": MOST_POINTS, "packed_plotly": _packed_plotly}
     return environment
 
 
 @cache
-def _plotly_script() -> str:
-    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+def _packed_plotly() -> str:
+    """Plotly's script at two fifths of its size. The browser unpacks it."""
+    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return base64.b64encode(gzip.compress(script, 5, mtime=0)).decode()

@@ -2,16 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from loopdesign.domain.records import Experiment, Status
+from loopdesign.explanation.findings import Findings
 from loopdesign.report.display import Prediction, Shown, figure, percent, predictions, with_unit
-from loopdesign.report.reasons import reason
+from loopdesign.report.reasons import reason, with_grounds
 from loopdesign.report.snapshot import Snapshot
+from loopdesign.report.track import exact_result
+from loopdesign.report.why import Why, gather_why
+
+_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """`held` says, for each result that has come in, whether it lies in its 90% interval."""
+    """`held` says, for each result that has come in, whether it lies in its 90% interval. `forecast` is as stored."""
 
     shown: Shown
     rank: int | None
@@ -22,9 +28,12 @@ class Proposal:
     predicted: dict[str, Prediction]
     held: dict[str, bool]
     gain: str | None
+    brief_gain: str | None
     figures: dict[str, str]
     carried: dict[str, str]
     nearest: list[tuple[Shown, str]]
+    forecast: dict[str, Any]
+    why: Why
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,22 @@ class Proposals:
     def held(self) -> list[bool]:
         return [inside for proposal in self.each for inside in proposal.held.values()]
 
+    @property
+    def outside(self) -> list[str]:
+        return [proposal.shown.id for proposal in self.each if proposal.why.outside]
 
-def gather_proposals(view: Snapshot) -> Proposals:
-    gain_of, unit = _gain_measure(view)
-    each = [_proposal(view, experiment, unit) for experiment in view.proposals]
+    @property
+    def disputed(self) -> list[str]:
+        return [p.shown.id for p in self.each if any(each.disputed for each in p.why.attributions.values())]
+
+    def largest_contribution(self, name: str) -> float:
+        found = (proposal.why.attributions.get(name) for proposal in self.each)
+        return max((abs(bar.value) for each in found if each for bar in each.bars), default=0.0)
+
+
+def gather_proposals(view: Snapshot, findings: Findings | None) -> Proposals:
+    gain_of, unit = gain_measure(view)
+    each = [_proposal(view, experiment, unit, findings) for experiment in view.proposals]
     recipes = [proposal.shown.recipe for proposal in each]
     common = {n: v for n, v in recipes[0].items() if all(r[n] == v for r in recipes)} if len(each) > 1 else {}
     total, given_up = view.account.get("expected_gain"), {}
@@ -58,7 +79,7 @@ def gather_proposals(view: Snapshot) -> Proposals:
     return Proposals(each, roles, common, gain_of, with_unit(figure(total, 2), unit) if total else None, given_up)
 
 
-def _gain_measure(view: Snapshot) -> tuple[str, str | None]:
+def gain_measure(view: Snapshot) -> tuple[str, str | None]:
     """What expected improvement is of, and its unit. An objective without a model has no part in it."""
     modelled = [name for name in view.by_result(view.account, "models") if name in view.spec.objectives]
     if view.spec.weighted:
@@ -69,7 +90,14 @@ def _gain_measure(view: Snapshot) -> tuple[str, str | None]:
     return ("nearness to the target" if objective.goal == "target" else modelled[0]), objective.unit
 
 
-def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None) -> Proposal:
+def brief_gain(view: Snapshot, gain: float) -> str:
+    """One that is tiny beside the spread of the results is not given as a number."""
+    name, unit = gain_measure(view)
+    spread = view.by_result(view.account, "models").get(name, {}).get("rmse_of_mean", 0.0)
+    return "next to nothing" if gain < _NEGLIGIBLE * spread else with_unit(figure(gain, 2), unit)
+
+
+def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None, findings: Findings | None) -> Proposal:
     spec, forecast = view.spec, experiment.forecast or {}
     predicted = predictions(spec, view.by_result(forecast))
     chances = {
@@ -82,8 +110,8 @@ def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None) -> 
         figures["Cost"] = with_unit(figure(experiment.cost, 4), spec.cost.unit if spec.cost else None)
     if experiment.sample:
         figures["Sample"] = experiment.sample
-    # A reading beyond a limit of detection has no value to set against an interval.
-    exact = [name for name in predicted if experiment.informative and _has_value(experiment, name)]
+    exact = {name: value for name in predicted if (value := exact_result(experiment, name)) is not None}
+    why = gather_why(spec, findings, experiment, predicted) if findings else Why()
     gain = forecast.get("expected_improvement")
     return Proposal(
         shown=Shown.of(spec, experiment),
@@ -91,18 +119,17 @@ def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None) -> 
         role=experiment.role or "",
         position=experiment.position,
         status=experiment.status(spec.results),
-        reason=reason(view, experiment, predicted),
+        reason=with_grounds(reason(view, experiment, predicted), experiment, why),
         predicted=predicted,
-        held={name: predicted[name].holds(experiment.result(name) or 0.0) for name in exact},
+        held={name: predicted[name].holds(value) for name, value in exact.items()},
         gain=None if gain is None else with_unit(figure(gain, 2), gain_unit),
+        brief_gain=None if gain is None else brief_gain(view, gain),
         figures=figures,
         carried={heading: str(cell) for heading, cell in experiment.carried.items() if cell not in (None, "")},
         nearest=[
             (Shown.of(spec, view.record.by_id[near["id"]]), figure(round(near["distance"], 4), 2))
             for near in forecast.get("nearest", ())
         ],
+        forecast=forecast,
+        why=why,
     )
-
-
-def _has_value(experiment: Experiment, name: str) -> bool:
-    return any(reading.value is not None and not reading.bound for reading in experiment.readings.get(name, ()))

@@ -3,6 +3,7 @@
 from loopdesign.domain.records import Experiment, Role
 from loopdesign.report.display import Prediction, listed, percent, with_unit
 from loopdesign.report.snapshot import Snapshot
+from loopdesign.report.why import Why
 
 _LONG_SHOT = 0.05
 _BY_METHOD = {
@@ -34,6 +35,14 @@ def reason(view: Snapshot, experiment: Experiment, predicted: dict[str, Predicti
                 return _for_several(view, experiment, aims)
             return _for_one(view, experiment, *aims.popitem()) if aims else "Chosen for an objective since dropped."
     return _BY_METHOD.get(view.account["method"], f"Chosen by the method {view.account['method']}.")
+
+
+def with_grounds(sentence: str, experiment: Experiment, why: Why) -> str:
+    """The reason for a model's pick, with what speaks for it and whether it leaves the data."""
+    grounds = [f"{why.main_asset} counts most in its favour"] * bool(why.main_asset)
+    grounds += ["it lies outside the data"] * bool(why.outside)
+    picked = experiment.role in (Role.EXPLOIT, Role.EXPLORE)
+    return f"{sentence.removesuffix('.')}; {', but '.join(grounds)}." if picked and grounds else sentence
 
 
 def _for_one(view: Snapshot, experiment: Experiment, name: str, prediction: Prediction) -> str:

@@ -62,4 +62,6 @@ def _curve(curves: pd.DataFrame, name: str, title: str, axis: str, possible: flo
     if possible is not None:
         level = {"x": [0, float(curves["experiments"].max())], "y": [possible] * 2, "mode": "lines"}
         traces.append(level | {"name": "best in the table", "line": {"color": GREEN, "dash": "dot", "width": 1}})
-    return make_figure(title, [], traces, xaxis=axis_layout("experiments", showgrid=False), yaxis=axis_layout(axis))
+    return make_figure(
+        "progress", title, traces, xaxis=axis_layout("experiments", showgrid=False), yaxis=axis_layout(axis)
+    )

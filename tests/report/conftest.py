@@ -14,6 +14,7 @@ class Page(HTMLParser):
         super().__init__()
         self.tags, self._open, self._texts, self.scripts = [], [], {"": []}, []
         self.feed(path.read_text(encoding="utf-8"))
+        self.facts = json.loads(path.with_suffix(".json").read_bytes())
         self.plots = json.loads(self.scripts[0]) if self.scripts else []
 
     def handle_starttag(self, tag, attrs):
@@ -43,11 +44,15 @@ class Page(HTMLParser):
     def traces(self, name, plot=0):
         return [trace for trace in self.plots[plot]["data"] if trace["name"] == name]
 
+    def trace(self, name):
+        """The first of this name in any plot."""
+        return next(trace for plot in self.plots for trace in plot["data"] if trace["name"] == name)
+
 
 @pytest.fixture
 def report():
     """Write a campaign's reports and read one batch's, by default the last."""
-    return lambda campaign, batch=None: Page(campaign.report(batch))
+    return lambda campaign, batch=None, **options: Page(campaign.report(batch, **options))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 
@@ -136,6 +137,8 @@ def test_an_old_report_stays_as_it_was(informed):
     edited = SPEC.replace("oven", "kiln").replace("[objectives.conversion]", '[objectives.x]\nformerly = "conversion"')
     (campaign.folder / "campaign.toml").write_text(edited, encoding="utf-8")
     campaign.propose()
+    assert campaign.report(1).read_bytes() == first
+    shutil.rmtree(campaign.folder / ".loopdesign" / "cache")
     assert campaign.report(1).read_bytes() == first
     assert b"kiln: batch 2" in campaign.report(2).read_bytes()
 
@@ -325,9 +328,10 @@ def test_a_long_history_is_thinned_but_keeps_its_best(informed, summary):
     assert "thinned" in page["progress"]
 
 
-def test_a_report_loads_no_torch(informed):
+def test_a_report_that_was_explained_once_loads_no_torch(informed):
     campaign = informed()
-    campaign.propose()
+    campaign.step()
+    (campaign.folder / "reports" / "batch-001.html").unlink()
     code = "import sys, loopdesign; loopdesign.Campaign.open(sys.argv[1]).report(); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, campaign.folder], check=True)
     assert (campaign.folder / "reports" / "batch-001.html").exists()

@@ -64,6 +64,20 @@ class Campaign:
         restore(Path(folder), Path(file), to, name)
         return cls.open(folder)
 
+    @classmethod
+    def import_ax(cls, folder: str | Path, file: str | Path) -> Self:
+        """Write a spec and a history from an Ax client's JSON snapshot, and start the campaign."""
+        from loopdesign.loop.ax_import import import_ax
+
+        import_ax(Path(folder), Path(file))
+        return cls.start(folder)
+
+    def export_ax(self, file: str | Path, *, loosen: bool = False) -> int:
+        """Write a snapshot that Ax continues, and count its trials. `loosen` leaves out what Ax cannot express."""
+        from loopdesign.loop.ax_export import export_ax
+
+        return export_ax(self._current(), Path(file), loosen)
+
     def backup(self, file: str | Path) -> None:
         """Write the record and the folder's files to a new zip file."""
         from loopdesign.loop.backups import back_up

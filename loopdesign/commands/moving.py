@@ -7,6 +7,7 @@ import typer
 
 from loopdesign.commands import terminal
 from loopdesign.commands.arguments import Folder
+from loopdesign.domain.errors import counted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,3 +37,28 @@ def restore(
         from loopdesign.api import Campaign
 
         terminal.show_status(Campaign.restore(folder, file, to=to, name=name).status())
+
+
+@app.command()
+def import_ax(
+    folder: Folder, file: Annotated[Path, typer.Argument(metavar="FILE", help="From Ax's save_to_json_file.")]
+) -> None:
+    """Start a campaign from an Ax client's JSON snapshot."""
+    with terminal.reporting():
+        from loopdesign.api import Campaign
+
+        terminal.show_status(Campaign.import_ax(folder, file).status())
+
+
+@app.command()
+def export_ax(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The .json to write.")],
+    loosen: Annotated[bool, typer.Option("--loosen", help="Leave out what Ax cannot express.")] = False,
+) -> None:
+    """Write a snapshot that Ax's Client.load_from_json_file loads and continues."""
+    with terminal.reporting():
+        from loopdesign.api import Campaign
+
+        trials = Campaign.open(folder).export_ax(file, loosen=loosen)
+        terminal.say(f"Wrote {counted(trials, 'trial')} to {file}.")

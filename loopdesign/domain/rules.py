@@ -77,6 +77,27 @@ def compile_quantity(text: str, axes: Mapping[str, Axis], key: str) -> Rule:
     return Rule(text, frozenset(compiler.used), term)
 
 
+def linear_form(constraint: Constraint, axes: Mapping[str, Axis]) -> list[tuple[Array, float]] | None:
+    """A valid constraint as pairs of weights and a bound, with `weights @ row <= bound`. None if it is not that."""
+    compiler, form = _Compiler(axes, ""), list[tuple[Array, float]]()
+    width = max(axis.columns.stop for axis in axes.values())
+    probes = np.vstack([np.zeros(width), np.eye(width)])
+    node = compiler.parse(constraint.rule or constraint.forbid or "")
+    parts = node.values if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And) else [node]
+    for part in parts:
+        if constraint.when or not isinstance(part, ast.Compare) or (constraint.forbid and len(parts + part.ops) > 2):
+            return None
+        for test, left, right in zip(part.ops, [part.left, *part.comparators], part.comparators, strict=False):
+            kind = _OPPOSITE[type(test)] if constraint.forbid else type(test)
+            if kind not in (ast.Lt, ast.LtE, ast.Gt, ast.GtE) or max(map(compiler.degree, (left, right))) > 1:
+                return None
+            gap = np.zeros(len(probes)) + compiler.quantity(left)(probes) - compiler.quantity(right)(probes)
+            gap *= -1 if kind in (ast.Gt, ast.GtE) else 1
+            weights, margin = gap[1:] - gap[0], 1e-6 * (kind in (ast.Lt, ast.Gt))
+            form.append((weights, float(-gap[0] - margin * np.abs(weights).max())))
+    return form
+
+
 def _joined(join: Any, terms: list[Term]) -> Term:
     return lambda rows: reduce(join, [term(rows) for term in terms])
 
@@ -117,6 +138,9 @@ class _Compiler:
         self._depth = 0
 
     def compile(self, text: str, build: Callable[[ast.expr], Term]) -> Term:
+        return build(self.parse(text))
+
+    def parse(self, text: str) -> ast.expr:
         self._text = text
         if len(text) > MAX_RULE_LENGTH:
             raise self._fault(f"it is longer than {MAX_RULE_LENGTH:,} characters. Split it")
@@ -132,7 +156,26 @@ class _Compiler:
             raise self._fault("it is nested too deeply. Split it") from None
         if isinstance(tree, ast.Tuple):
             raise self._fault("a comma is out of place. Write decimals with a point, and join conditions with `and`")
-        return build(tree)
+        return tree
+
+    def degree(self, node: ast.expr) -> int:
+        """0 for a constant, 1 for a linear quantity, and more for any other."""
+        degrees = []
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            degrees.append(self.degree(node.right))
+            node = node.left
+        match node:
+            case ast.Constant() | ast.Name() | ast.Attribute():
+                degrees.append(0 if isinstance(node, ast.Constant) else 1)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand):
+                degrees.append(self.degree(operand))
+            case ast.BinOp(left=left, op=ast.Mult() | ast.Div() as op, right=right):
+                degrees.append(self.degree(left) + self.degree(right) * (2 if isinstance(op, ast.Div) else 1))
+            case ast.Call(func=ast.Name(id=stand_in), args=arguments) if self._names[stand_in] == "sum":
+                degrees += map(self.degree, arguments)
+            case _:
+                degrees.append(2)
+        return max(degrees)
 
     def _as_python(self, token: re.Match[str]) -> str:
         """Names get stand-ins, so that `yield` and `H₂` are names too. Text is taken without escapes, for SMILES."""

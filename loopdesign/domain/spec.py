@@ -157,6 +157,7 @@ class Model(Section):
     surrogate: Literal["auto", "gp", "forest", "random-forest", "boosted", "blend"] = "auto"
     drift: str | None = None
     readout: Literal["graph", "site", "pair"] | None = None
+    planner: Literal["loopdesign", "ax"] = "loopdesign"
 
 
 class Store(Section):

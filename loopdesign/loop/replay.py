@@ -18,7 +18,7 @@ from loopdesign.loop.replay_pool import Pool
 from loopdesign.loop.replay_scores import Scorer
 from loopdesign.loop.replay_spec import ReplaySpec
 from loopdesign.loop.turns import run_turns
-from loopdesign.planning.ax_planner import ax_picks, check_expressible
+from loopdesign.planning.ax_limits import beyond_ax, refuse
 
 log = logging.getLogger(__name__)
 OURS, RANDOM, AX = "loopdesign", "random", "ax"
@@ -81,7 +81,8 @@ def replay(
         spec, scorer = pool.spec, Scorer(pool.spec, pool.results, pool.name)
         budget = min(budget or spec.budget or _BATCHES_WITHOUT_A_BUDGET * spec.batch_size, len(pool))
         if ax:
-            check_expressible(pool.space, pool.rows)
+            # What binds our planner and cannot bind Ax's would make the comparison mislead.
+            refuse(beyond_ax(pool.space, pool.rows), "Take that out of a copy of the spec, or replay without Ax.")
         runner = _Runner(rewritten, pool, scorer, budget, ax, Path(scratch))
         runs = _padded(_run_seeds(runner, range(spec.seed, spec.seed + seeds), workers))
     return Replay(
@@ -133,6 +134,8 @@ class _Runner:
             RANDOM: [first, *np.split(pool.random_after(first, seed), np.cumsum(sizes, dtype=int))[:-1]],
         }
         if self.ax:
+            from loopdesign.planning.ax_planner import ax_picks
+
             picks[AX] = [first, *ax_picks(pool.space, pool.rows, pool.results, first, sizes, seed)]
         return picks
 

@@ -19,6 +19,7 @@ from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.holding import hold_unsent
 from loopdesign.loop.locks import Locks
 from loopdesign.loop.weighing import Weigher
+from loopdesign.planning.ax_limits import check_planner
 from loopdesign.planning.offer import Offer
 from loopdesign.store.home import Home
 from loopdesign.store.record import Record
@@ -90,7 +91,9 @@ class Workspace:
     def _check_spec(self, recipes: Iterable[Values]) -> None:
         from loopdesign.planning.gate import limit_counter  # It brings SciPy, which `status` cannot wait for.
 
-        space = self._offer_for(recipes).space
+        space = (offer := self._offer_for(recipes)).space
+        if self.spec.model.planner == "ax":
+            check_planner(space, offer.candidate_rows)
         for limit in self.spec.diversity.limits:
             limit_counter(space, limit)
         self.lab()

@@ -54,6 +54,10 @@ class Offer:
         self._check_costs()
         self._check_reference()
 
+    @property
+    def candidate_rows(self) -> Array | None:
+        return self.listed if self.spec.candidates else None
+
     def table_rows(self, samples: Array) -> Indices:
         """Where each sample stands in the candidate table, or -1."""
         if self.spec.candidates is None:

@@ -19,7 +19,7 @@ from loopdesign.planning import forecasts
 from loopdesign.planning.acquisition import Acquisition
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.arrangement import Proposal, arrange
-from loopdesign.planning.designs import first_design, untried_factorial
+from loopdesign.planning.designs import Targets, first_design, untried_factorial
 from loopdesign.planning.gate import COST, REPEATS, Gate
 from loopdesign.planning.models import Models
 from loopdesign.planning.offer import Offer
@@ -61,6 +61,8 @@ class Planner:
     def search(self, samples: int) -> Plan:
         """A batch of new recipes, with any that are owed again and the control."""
         notes: list[str] = []
+        if self._asks_ax():
+            return self._by_ax(samples)
         if not self._in_factorial():
             try:
                 if self.aim:
@@ -112,6 +114,21 @@ class Planner:
             count, "Every result so far is the same"
         )
         return f"{why}, so this batch fills the space."
+
+    def _asks_ax(self) -> bool:
+        """A first design that the spec names comes before Ax's own."""
+        named = "first" in self.spec.design.model_fields_set and not standing.own_results(self.experiments)
+        return self.spec.model.planner == "ax" and not named and not self._in_factorial()
+
+    def _by_ax(self, samples: int) -> Plan:
+        from loopdesign.planning.ax_planner import ax_suggestions
+
+        log.info("Asking Ax")
+        owed, design = self._retries(), self.spec.design
+        recipes = math.ceil((samples - len(owed) - bool(design.reference and samples > 1)) / design.replicates)
+        seed = int(self.rng.integers(1 << 31))
+        points, notes = ax_suggestions(self.offer, self.experiments, self.rows, max(recipes, 1), seed)
+        return self._select(Targets(self.offer, self._tried, self.rng, points), samples, owed, "ax", notes)
 
     def _by_model(self, aim: Aim, samples: int) -> Plan:
         cost, thrift = self.spec.cost, 0.0

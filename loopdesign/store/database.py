@@ -32,7 +32,7 @@ class Database(ABC):
             json_deserializer=from_json,
             **options,
         )
-        self._version = select(column("version_num")).select_from(table("alembic_version", schema=self.schema))
+        self._version: Any = select(column("version_num")).select_from(table("alembic_version", schema=self.schema))
 
     @abstractmethod
     def _begin(self, connection: Connection, write: bool) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loopdesign.domain.errors import InputError, counted
+from loopdesign.domain.quiet import quiet
 from loopdesign.loop.workspace import Workspace
 from loopdesign.planning.ax_limits import beyond_ax, off_step, refuse, told, unsayable
 from loopdesign.tables.writer import write_whole
@@ -23,10 +24,10 @@ def export_ax(workspace: Workspace, file: Path, loosen: bool) -> int:
     if table is not None:
         faults["candidates"] = "a table to choose from, so it would search the table's ranges without the rules"
     refuse({} if loosen else faults, "With --loosen it is exported without that, and Ax may then suggest what it bars.")
-    from loopdesign.planning.ax_study import AxStudy, hushed
-
     rows = space.pack([experiment.values for experiment in experiments])
-    with hushed(), TemporaryDirectory() as scratch:
+    with quiet(), TemporaryDirectory() as scratch:
+        from loopdesign.planning.ax_study import AxStudy
+
         study = AxStudy(space, table, spec.seed)
         # Ax's first design must not begin again where that of `planner = "ax"` did.
         left_out = study.add_record(experiments, rows, spec.seed + len(experiments))

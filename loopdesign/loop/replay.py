@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ import pandas as pd
 
 from loopdesign.domain.axes import Indices
 from loopdesign.domain.errors import InputError, counted
+from loopdesign.domain.quiet import quiet
 from loopdesign.loop.replay_pool import Pool
 from loopdesign.loop.replay_scores import Scorer
 from loopdesign.loop.replay_spec import ReplaySpec
@@ -76,7 +77,7 @@ def replay(
     rewritten = ReplaySpec(Path(folder), None if table is None else Path(table))
     # Every seed works under this folder, so that a killed worker leaves nothing behind.
     with TemporaryDirectory(prefix="loopdesign-replay-", ignore_cleanup_errors=True) as scratch:
-        with _quiet():
+        with quiet():
             pool = Pool(rewritten.start(Path(scratch)), rewritten.answers)
         spec, scorer = pool.spec, Scorer(pool.spec, pool.results, pool.name)
         budget = min(budget or spec.budget or _BATCHES_WITHOUT_A_BUDGET * spec.batch_size, len(pool))
@@ -111,7 +112,7 @@ class _Runner:
     scratch: Path
 
     def __call__(self, seed: int) -> pd.DataFrame:
-        with _quiet():
+        with quiet():  # Each seed would repeat the loop's notices.
             picks = self._picks(seed)
         records = []
         for method, batches in picks.items():
@@ -155,17 +156,6 @@ def _run_seeds(runner: _Runner, seeds: range, workers: int | None) -> list[pd.Da
                 runs.append(run)
                 log.info("Replayed %d of %s", len(runs), counted(len(seeds), "seed"))
     return runs
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Each seed would repeat the loop's notices."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def _padded(runs: list[pd.DataFrame]) -> pd.DataFrame:

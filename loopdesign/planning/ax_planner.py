@@ -12,10 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from loopdesign.domain.axes import Array, Indices
 from loopdesign.domain.errors import counted
+from loopdesign.domain.quiet import quiet
 from loopdesign.domain.records import Experiment
 from loopdesign.domain.space import Space
 from loopdesign.encoding.distance import distances
-from loopdesign.planning.ax_study import UNHELD, AxStudy, Trial, hushed
+from loopdesign.planning.ax_study import UNHELD, AxStudy, Trial
 from loopdesign.planning.offer import Offer
 
 
@@ -23,7 +24,7 @@ def ax_suggestions(
     offer: Offer, experiments: Sequence[Experiment], rows: Array, count: int, seed: int
 ) -> tuple[Array, list[str]]:
     """Up to `count` rows, and notes on them."""
-    with hushed(), torch.enable_grad():
+    with torch.enable_grad():
         study = AxStudy(offer.space, offer.candidate_rows, seed)
         left_out = study.add_record(experiments, rows, seed)
         points = study.suggest(count)
@@ -43,7 +44,7 @@ def ax_picks(
         known = {name: (float(values[row]), math.nan) for name, values in results.items() if not np.isnan(values[row])}
         return Trial(rows[row], known, "completed" if known else "failed")
 
-    with hushed(), threadpool_limits(1):
+    with quiet(), threadpool_limits(1):
         study = AxStudy(space, rows, seed)
         for size in sizes:
             study.add([trial(row) for row in batches[-1]])

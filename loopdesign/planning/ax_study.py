@@ -1,13 +1,13 @@
-"""A space and its results as an Ax client. The planner, the replay and the export all go through it."""
+"""A space and its results as an Ax client. The planner, the replay and the export all go through it.
+
+Ax reports on standard error when it is imported and for every trial, so import and use this under `quiet`.
+"""
 
 import builtins
 import keyword
-import logging
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from ax.core.parameter import DerivedParameter
 from ax.core.parameter_constraint import ParameterConstraint
 from ax.exceptions.core import DataRequiredError, OptimizationComplete
 from ax.exceptions.generation_strategy import MaxParallelismReachedException
-from ax.utils.common.logger import ROOT_STREAM_HANDLER
 from ax.utils.common.string_utils import SYMPY_GLOBALS
 
 from loopdesign.domain import records
@@ -44,18 +43,6 @@ class Trial(NamedTuple):
 class _Balance(NamedTuple):
     others: list[int]
     total: float
-
-
-@contextmanager
-def hushed() -> Iterator[None]:
-    """Ax reports every trial on standard error."""
-    level = ROOT_STREAM_HANDLER.level
-    ROOT_STREAM_HANDLER.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        ROOT_STREAM_HANDLER.setLevel(level)
 
 
 class AxStudy:

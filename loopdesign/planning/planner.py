@@ -14,6 +14,7 @@ import torch
 from loopdesign.domain import standing
 from loopdesign.domain.axes import Array
 from loopdesign.domain.errors import counted
+from loopdesign.domain.quiet import quiet
 from loopdesign.domain.records import AWAITED, Experiment, Role, Status
 from loopdesign.planning import forecasts
 from loopdesign.planning.acquisition import Acquisition
@@ -121,13 +122,14 @@ class Planner:
         return self.spec.model.planner == "ax" and not named and not self._in_factorial()
 
     def _by_ax(self, samples: int) -> Plan:
-        from loopdesign.planning.ax_planner import ax_suggestions
-
         log.info("Asking Ax")
         owed, design = self._retries(), self.spec.design
         recipes = math.ceil((samples - len(owed) - bool(design.reference and samples > 1)) / design.replicates)
         seed = int(self.rng.integers(1 << 31))
-        points, notes = ax_suggestions(self.offer, self.experiments, self.rows, max(recipes, 1), seed)
+        with quiet():
+            from loopdesign.planning.ax_planner import ax_suggestions
+
+            points, notes = ax_suggestions(self.offer, self.experiments, self.rows, max(recipes, 1), seed)
         return self._select(Targets(self.offer, self._tried, self.rng, points), samples, owed, "ax", notes)
 
     def _by_model(self, aim: Aim, samples: int) -> Plan:

@@ -122,6 +122,7 @@ class TableFile(Section):
     file: str
     url: str | None = None
     sha256: str | None = None
+    obtain: str | None = None
     sheet: str | None = None
     skip_rows: list[PositiveInt] = Field(default_factory=list)
     encoding: str | None = None

@@ -44,7 +44,7 @@ class HistoryFiles:
         found = []
         for source in self.spec.history:
             path, by_name = self.folder / Path(source.file).expanduser(), f"history {_name(source)}"
-            if by_name in marks and not source.url and not path.exists():
+            if by_name in marks and not (source.url or source.obtain) and not path.exists():
                 if path not in self._missed:
                     log.warning("%s is missing. The record keeps what was taken in from it.", source.file)
                 self._missed.add(path)

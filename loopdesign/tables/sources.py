@@ -26,8 +26,10 @@ def digest(path: Path) -> str:
 def locate(folder: Path, source: TableFile) -> Path:
     """The file beside the spec; for a public one also a copy under LOOPDESIGN_DATA, or else a download."""
     path = folder / os.path.expanduser(source.file)  # noqa: PTH111  Path's own raises for a name such as ~old.csv.
-    if source.url and not path.is_file():
+    if (source.url or source.obtain) and not path.is_file():
         copies = sorted(Path(data).rglob(glob.escape(path.name))) if (data := os.environ.get("LOOPDESIGN_DATA")) else []
+        if not copies and not source.url:
+            raise InputError(f"{path} does not exist, and LOOPDESIGN_DATA has no copy. {source.obtain}")
         path = max(copies, key=lambda copy: digest(copy) == source.sha256) if copies else _download(source, path.name)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Paths in campaign.toml start from its own folder.")

@@ -69,3 +69,13 @@ def test_a_file_that_is_missing_or_another_version_is_refused(tmp_path):
     (tmp_path / "runs.csv").write_bytes(CONTENT + b"810,2\n")
     with pytest.raises(InputError, match="does not have the `sha256`"):
         locate(tmp_path, TableFile(file="runs.csv", sha256=SHA256))
+
+
+def test_a_public_file_without_an_address_is_looked_for_and_else_explained(tmp_path, monkeypatch):
+    (data := tmp_path / "data").mkdir()
+    monkeypatch.setenv("LOOPDESIGN_DATA", str(data))
+    source = TableFile(file="runs.csv", obtain="Run convert.py.")
+    with pytest.raises(InputError, match=r"has no copy\. Run convert\.py\."):
+        locate(tmp_path, source)
+    (data / "runs.csv").write_bytes(CONTENT)
+    assert locate(tmp_path, source) == data / "runs.csv"

@@ -1,0 +1,1 @@
+"""Ensembles of graph networks. All but `surrogate` need only torch, PyTorch Geometric and safetensors."""

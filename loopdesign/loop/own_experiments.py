@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def add(workspace: Workspace, values: Mapping[str, Any], reason: str) -> list[st
     """One sample. It joins the batch that is still to go out if there is a place for it, or else is a batch."""
     spec, record = workspace.spec, workspace.record
     table = _table(workspace, values)
-    recipe = {name: value for name, value in table.recipes(_UNCHANGED)[0].items() if value is not None}
+    recipe: Values = {name: value for name, value in table.recipes(_UNCHANGED)[0].items() if value is not None}
     offer = workspace.offer([recipe])
     rows = offer.space.tests(offer.space.pack([recipe]))
     if missing := [name for name, value in offer.space.unpack(rows[0]).items() if value is None]:
@@ -109,7 +110,7 @@ def _unsent(workspace: Workspace, batch: int | None) -> list[Experiment]:
 
 def _checked(workspace: Workspace, offer: Offer, rows: Array) -> list[_Test]:
     spec, space, candidates = workspace.spec, offer.space, workspace.candidates()
-    if broken := [label for label, bad in space.violations(rows) if bad.any()]:
+    if broken := [_demand(spec, label) for label, bad in space.violations(rows) if bad.any()]:
         raise InputError(f"This recipe breaks {' and '.join(broken)}. Change it, or campaign.toml. {_UNCHANGED}")
     table_rows = offer.table_rows(rows)
     if spec.candidates and (table_rows < 0).any():
@@ -119,6 +120,18 @@ def _checked(workspace: Workspace, offer: Offer, rows: Array) -> list[_Test]:
         _Test(space.unpack(row), float(cost) if spec.cost else None, candidates.carried(at) if candidates else {}, seen)
         for row, cost, at, seen in zip(rows, offer.costs(rows), table_rows.tolist(), forecasts, strict=True)
     ]
+
+
+def _demand(spec: Spec, label: str) -> str:
+    """A broken key of a parameter, with what the spec has there."""
+    for name, parameter in spec.parameters.items():
+        if label.startswith(prefix := f"parameters.{name}."):
+            key = label.removeprefix(prefix)
+            keys = {"range", "step", "values", "fixed"} if key in ("range", "values") else {key}
+            stated = parameter.model_dump(mode="json", include=keys, exclude_none=True)
+            shown = ", ".join(f"{key} = {value}" for key, value in stated.items())
+            return f"{label} ({shorten(shown, 200)})" if shown else label
+    return label
 
 
 def _forecasts(workspace: Workspace, offer: Offer, rows: Array) -> Sequence[dict[str, Any] | None] | None:

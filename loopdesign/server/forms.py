@@ -44,6 +44,13 @@ class Form:
         names = [name for name in self.fields if name.startswith(f"{prefix} ") and self.text(name)]
         return {name.removeprefix(f"{prefix} "): self.text(name) for name in names}
 
+    def way_back(self) -> str:
+        """The proposal on the page that the form was on. Only the desk follows a step."""
+        if self.service.stepping:
+            return "/"
+        page = f"/batches/{quote(self.text('back'), safe='')}" if self.text("back") else "/"
+        return "#".join([page, *self.text("id").split()[:1]])
+
     def remember(self, response: Response, what: str, text: str, seconds: int) -> None:
         cookie = cookie_name(self.request, what)
         response.set_cookie(cookie, quote(text, errors="replace")[:_LONGEST_COOKIE], seconds, httponly=True)
@@ -68,8 +75,7 @@ def _posted_to(path: str) -> Callable[[Action], Action]:
                 notice = action(form)
             except LoopdesignError as error:
                 return desk_page(form.request, form.service, str(error), {**form.fields, "form": path})
-            on_report = re.fullmatch("[0-9]+", form.text("back")) and not form.service.stepping
-            response = RedirectResponse(f"/batches/{form.text('back')}" if on_report else "/", 303)
+            response = RedirectResponse(form.way_back(), 303)
             form.remember(response, "notice", notice, 600)
             return response
 

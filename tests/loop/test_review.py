@@ -73,6 +73,10 @@ def test_a_replacement_differs_by_more_than_its_digits(held):
     assert abs(replacement.planned["x"] - kit.row(campaign, ids[0]).x) > 0.05
     (own,) = campaign.add({"x": 0.25})
     assert campaign.awaiting_review().set_index("id").y_mean[own] == pytest.approx(-0.0625, abs=0.02)
+    campaign.approve(own, replacement.id)
+    campaign.step()
+    (alone,) = campaign.add({"x": 0.75})
+    assert alone in campaign.report(kit.row(campaign, alone).batch).read_text(encoding="utf-8")
 
 
 def test_a_batch_that_was_rejected_whole_is_not_a_batch_without_gain(held):
@@ -131,10 +135,10 @@ def test_an_edit_takes_the_proposals_place_and_goes_out_with_its_batch(held):
     ("changes", "told"),
     [
         ({"loading": 11}, "parameters.loading.range"),
-        ({"loading": 1.2}, "parameters.loading.range"),
+        ({"loading": 1.2}, "step = 0.5"),
         ({"loading": "lots"}, "expected a number"),
         ({"ligand": "BINAP"}, "parameters.ligand.values"),
-        ({"catalyst": "Mn 50, Li 20"}, "parameters.catalyst.total"),
+        ({"catalyst": "Mn 50, Li 20"}, "parameters.catalyst.total (total = 100"),
         ({"loading": 10, "ligand": "dppf"}, "loading <= 9"),
         ({"loadnig": 1}, 'Did you mean "loading"'),
         ({"y": 1}, "not a parameter"),

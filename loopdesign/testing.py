@@ -19,6 +19,7 @@ from loopdesign.lab.registry import lab_class
 from loopdesign.loop.checking import check_lab
 from loopdesign.loop.dispatch import Dispatcher
 from loopdesign.loop.proposing import propose
+from loopdesign.loop.review import approve
 from loopdesign.loop.workspace import Workspace
 
 _ANSWERED = {Status.DONE, Status.FAILED}
@@ -45,6 +46,8 @@ class _Trial:
         self.bench, workspace = bench, Workspace(bench.folder, create=True)
         with workspace.planning():
             self.ids = [e.id for e in propose(workspace, workspace.lab().slots, for_caller=False).experiments]
+        if workspace.spec.lab.review:
+            approve(workspace, self.ids)
 
     @contextmanager
     def _connected(self, replaced: Mapping[str, Callable[..., Any]]) -> Iterator[tuple[Workspace, Dispatcher]]:
@@ -70,6 +73,7 @@ class _Trial:
                 if self.bench.work:
                     self.bench.work()
                 dispatcher.collect()
+                workspace.record.refresh()
                 found = {workspace.record.by_id[id].status(workspace.spec.results) for id in self.ids}
                 if found <= allowed:
                     break

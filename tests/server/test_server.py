@@ -2,6 +2,7 @@ import re
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import psutil
@@ -154,6 +155,19 @@ def test_results_are_taken_once_and_all_or_nothing(start, serve):
     assert "budget" in client.post("/api/claims", json={"robot": "a", "key": "2"}).json()["ended"]
     described = client.get("/api/openapi.json").json()["paths"]
     assert described.keys() == {"/api/status", "/api/experiments", "/api/claims", "/api/results"}
+
+
+def test_the_manuals_robot_works_through_a_campaign(start, serve, monkeypatch):
+    campaign, _ = stepped(start, QUEUE, top="budget = 2")
+    client = serve(campaign)
+    monkeypatch.setenv("LOOPDESIGN_TOKEN", client.headers["Authorization"].split()[1])
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    manual = (Path(__file__).parents[2] / "docs" / "server.md").read_text(encoding="utf-8")
+    names = {"ADDRESS": client.base_url, "measure": lambda recipe: {"y": 2 * recipe["loading"]}}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    names["lab"].close()
+    done = campaign.export()
+    assert len(done) == 2 and list(done.y) == list(2 * done.loading)
 
 
 def test_an_upload_is_limited_and_its_name_is_only_a_name(start, serve):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from loopdesign.domain.parameters import Section
 from loopdesign.domain.spec import Spec
+from loopdesign.tables.writer import parameter_columns
 
 Result = Mapping[str, Any]
 """`id`, results by name (a list for several readings), and optionally `status`, `notes` and actual values."""
@@ -30,6 +31,11 @@ class NotSent(Exception):
 class Setting:
     folder: Path
     spec: Spec
+
+    @property
+    def parameter_headings(self) -> list[str]:
+        """The run sheet's columns for the parameters, with one more for each component of a composition."""
+        return list(parameter_columns(self.spec, []))
 
 
 @dataclass(frozen=True)
@@ -67,13 +73,17 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Delivery:
-    """Results from the lab: a table on disk, or rows. `lost` says, by id, why no result is to be expected."""
+    """Results from the lab: a table on disk, or rows.
+
+    `lost` says, by id, why no further result is to be expected. `columns` renames a table's headings.
+    """
 
     name: str
     content: Path | Sequence[Result] = ()
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     lost: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 class Presence(Enum):
@@ -86,7 +96,7 @@ class Lab(ABC, Generic[OptionsT]):
     Options: ClassVar[type[Section]] = Section
     """The keys that may stand beside `plugin` in [lab]."""
 
-    simulation: ClassVar[str | None] = None
+    simulation: str | None = None
     """If results are not measurements, a sentence that says what they are. Shown wherever they are."""
 
     attended: ClassVar[bool] = False

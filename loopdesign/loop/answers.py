@@ -16,12 +16,17 @@ from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
 
 
 def take_in(
-    workspace: Workspace, source: TableLike, options: TableFile | None, whole: bool, dry_run: bool = False
+    workspace: Workspace,
+    source: TableLike,
+    options: TableFile | None,
+    whole: bool,
+    dry_run: bool = False,
+    renames: Mapping[str, str] | None = None,
 ) -> Intake:
     """Record a table's results. Rows that cannot be placed refuse it all if `whole`, and else only themselves."""
     spec, record = workspace.spec, workspace.record
     with uncollected():
-        table = workspace.open_table(source, options)
+        table = workspace.open_table(source, options, renames)
         complain_of_misspellings(table, record.by_id)
         name, rows = table.name, read_rows(table, record.by_id)
         del table  # Its cells are much of a large file's memory.
@@ -70,7 +75,7 @@ def take_delivery(workspace: Workspace, delivery: Delivery) -> tuple[Intake, Map
     if isinstance(delivery.content, Path):
         options = TableFile(file=delivery.name, encoding=delivery.encoding, decimal=delivery.decimal)
         try:
-            return take_in(workspace, delivery.content, options, whole=False), delivery.lost
+            return take_in(workspace, delivery.content, options, whole=False, renames=delivery.columns), delivery.lost
         except InputError as error:
             return Intake(delivery.name, problems=str(error).splitlines()), delivery.lost
     rows, faults = read_answers(workspace, delivery.content, delivery.name)

@@ -1,7 +1,7 @@
 """A campaign's folder: its spec and record, kept in step with the files that the user edits."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,8 +113,10 @@ class Workspace:
     def _travelling(self, heading: str) -> bool:
         return bool((candidates := self.candidates()) and candidates.carries(heading))
 
-    def open_table(self, source: TableLike, options: TableFile | None = None) -> Table:
-        table = open_table(self.spec, source, options, self.shelf)
+    def open_table(
+        self, source: TableLike, options: TableFile | None = None, renames: Mapping[str, str] | None = None
+    ) -> Table:
+        table = open_table(self.spec, source, options, self.shelf, renames)
         table.travelling = self._travelling
         return table
 

@@ -33,7 +33,9 @@ class Proposal:
 
 def arrange(offer: Offer, picks: list[Pick], count: int, rng: np.random.Generator) -> list[Proposal]:
     space, design = offer.space, offer.spec.design
-    sizes = [size for size in block_sizes(offer, count).values() if size < count]
+    # A refill of one block is placed like a block of a whole batch.
+    whole = max(count, offer.spec.batch_size // offer.spec.tests_per_sample)
+    sizes = [size for size in block_sizes(offer, whole).values() if size < whole]
     order: list[int] = []
     # The order is shuffled only among samples that share the same values.
     for _, block in itertools.groupby(range(len(picks)), key=lambda slot: [slot // size for size in sizes]):

@@ -49,7 +49,14 @@ class Row:
     others: dict[str, Any]
 
 
-def open_table(spec: Spec, source: TableLike, options: TableFile | None = None, shelf: Shelf | None = None) -> "Table":
+def open_table(
+    spec: Spec,
+    source: TableLike,
+    options: TableFile | None = None,
+    shelf: Shelf | None = None,
+    renames: Mapping[str, str] | None = None,
+) -> "Table":
+    """`renames` gives a file's headings the names that the spec knows."""
     if isinstance(source, pd.DataFrame):
         grid = grid_from_frame(source, options.file if options else "the table")
         grid.decimal = options.decimal if options else None
@@ -59,7 +66,14 @@ def open_table(spec: Spec, source: TableLike, options: TableFile | None = None, 
     path, options = Path(source), options or TableFile(file=str(source))
     if spec.structures and is_structure_file(path):
         return Table(spec, structure_grid(path, next(iter(spec.structures)), options.skip_rows), shelf)
-    return Table(spec, read_grid(path, options, header_score(spec)), shelf, path.parent)
+
+    def renamed(headings: Sequence[str]) -> list[str]:
+        return [(renames or {}).get(heading, heading) for heading in headings]
+
+    score = header_score(spec)
+    grid = read_grid(path, options, lambda row: score(renamed(row)))
+    grid.headings = renamed(grid.headings)
+    return Table(spec, grid, shelf, path.parent)
 
 
 class Table:

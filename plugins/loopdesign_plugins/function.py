@@ -77,10 +77,14 @@ class FunctionLab(Lab[FunctionOptions]):
             # A pair could be two results, two readings, or a value and its error.
             why = f"returned {returned!r}, expected a dict with the keys {', '.join(objectives)}."
             return {"id": job.id, "status": "equipment", "notes": f"{self.options.function} {why}"}
-        results = [row[name] for name in self.setting.spec.results if name in row]
-        if results and all(isinstance(value, float) and math.isnan(value) for value in results):
-            row = {"status": "failed", "notes": "the function returned NaN"} | row
-        return row | {"id": job.id}
+        return failed_if_nan(row, self.setting, "the function returned NaN") | {"id": job.id}
+
+
+def failed_if_nan(row: dict[str, Any], setting: Setting, notes: str) -> dict[str, Any]:
+    results = [row[name] for name in setting.spec.results if name in row]
+    if results and all(isinstance(value, float) and math.isnan(value) for value in results):
+        return {"status": "failed", "notes": notes} | row
+    return row
 
 
 def _plain(value: Any) -> Any:

@@ -1,10 +1,8 @@
 """Run sheets for people: out through outbox/, back through inbox/."""
 
-import itertools
 import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 from zipfile import BadZipFile
@@ -13,11 +11,11 @@ import pandas as pd
 import psutil
 
 from loopdesign.lab import Delivery, Handover, Lab, LabOptions, Receipt, Setting, write_table
+from loopdesign_plugins.filing import WHY, put_away, state, unused
 
 log = logging.getLogger("loopdesign.lab")
 _SETTLE_SECONDS = 0.3
-_WHY = ".why.txt"
-_UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".swp", "~", _WHY)
+_UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".swp", "~", WHY)
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -43,7 +41,7 @@ class SheetLab(Lab[SheetOptions]):
         path = self.setting.folder / "outbox" / f"{handover.key}.{self.options.format}"
         if path.exists() and not _mentions(path, handover.jobs[0].id):
             # Left by a campaign that was started over. Someone may have typed results into it.
-            path.rename(_unused(path.with_stem(f"earlier-{path.stem}")))
+            path.rename(unused(path.with_stem(f"earlier-{path.stem}")))
         if not path.exists():
             write_table(handover.sheet, path)
         return Receipt(f"outbox/{path.name}")
@@ -51,14 +49,14 @@ class SheetLab(Lab[SheetOptions]):
     def collect(self, awaited: Mapping[str, str]) -> Iterable[Delivery]:
         """The files that nobody is writing, oldest first."""
         self.inbox.mkdir(exist_ok=True)
-        states = {path: state for path in self._drops() if (state := _state(path))}
+        states = {path: found for path in self._drops() if (found := state(path))}
         if not states:
             return
         if time.time() - max(changed for changed, _ in states.values()) / 1e9 < _SETTLE_SECONDS:
             time.sleep(_SETTLE_SECONDS)
         open_for_writing = _open_for_writing()
         for path in sorted(states, key=lambda path: (states[path], path)):
-            if path.resolve() not in open_for_writing and _state(path) == states[path]:
+            if path.resolve() not in open_for_writing and state(path) == states[path]:
                 self._collected[path] = states[path]
                 self._unfinished.discard(path)
                 yield Delivery(path.name, path, self.options.encoding, self.options.decimal)
@@ -67,26 +65,19 @@ class SheetLab(Lab[SheetOptions]):
                 log.warning("inbox/%s is still being written. It is taken in once it has been closed.", path.name)
 
     def acknowledge(self, delivery: Delivery, problems: Sequence[str]) -> None:
-        """Move the file to inbox/taken, or to inbox/set-aside with a note that says why."""
         path = self.inbox / delivery.name
-        if _state(path) != self._collected.pop(path, None):
+        if state(path) != self._collected.pop(path, None):
             return  # Saved again since it was read: the next step takes in the difference.
-        target = _unused(self.inbox / ("set-aside" if problems else "taken") / path.name)
-        target.parent.mkdir(exist_ok=True)
-        # Windows will not move a file that Excel has open. Reading it again later changes nothing.
-        with suppress(PermissionError):
-            path.rename(target)
-            if problems:
-                target.with_name(target.name + _WHY).write_text("\n".join(problems) + "\n", encoding="utf-8")
+        put_away(path, problems)
 
     def advice(self, awaited: Sequence[str]) -> str | None:
         if self._drops():
             return "Run `loopdesign step` to take in what is in inbox/."
         if not awaited:
             return None
-        reasons = self.inbox.glob(f"set-aside/*{_WHY}")
-        latest = max([*reasons, self.inbox / "taken"], key=lambda path: _state(path) or (0, 0))
-        if latest.name.endswith(_WHY):
+        reasons = self.inbox.glob(f"set-aside/*{WHY}")
+        latest = max([*reasons, self.inbox / "taken"], key=lambda path: state(path) or (0, 0))
+        if latest.name.endswith(WHY):
             return f"Mend what inbox/set-aside/{latest.name} lists, drop the file in inbox/ and run `loopdesign step`."
         # A sheet that was moved rather than copied is no longer in the outbox.
         sheets = [
@@ -103,14 +94,6 @@ def _is_a_drop(path: Path) -> bool:
     return path.is_file() and not (name.startswith((".", "~$")) or name.endswith(_UNFINISHED) or name in _SYSTEM_FILES)
 
 
-def _state(path: Path) -> tuple[int, int] | None:
-    try:
-        stat = path.stat()
-    except FileNotFoundError:
-        return None
-    return stat.st_mtime_ns, stat.st_size
-
-
 def _open_for_writing() -> set[Path]:
     """Only Linux says how a file was opened; elsewhere any open file counts."""
     processes = psutil.process_iter(["open_files"])
@@ -125,8 +108,3 @@ def _mentions(path: Path, id: str) -> bool:
         return bool((pd.read_excel(path, header=None, engine="openpyxl") == id).any(axis=None))
     except (ValueError, KeyError, BadZipFile):
         return False
-
-
-def _unused(path: Path) -> Path:
-    numbered = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
-    return next(option for option in itertools.chain([path], numbered) if not option.exists())

@@ -1,4 +1,4 @@
-"""The labs that need no robot, against the suite that plugin authors get."""
+"""Bundled labs against the suite that plugin authors get."""
 
 from importlib import resources
 
@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from loopdesign.testing import Bench, LabContract
+from tests.faults.driver import rig_of
 from tests.faults.robot import SPEC, Robot
 
 
@@ -43,3 +44,13 @@ class TestAlloy(LabContract):
     def bench(self, folder):
         template = (resources.files("loopdesign.commands") / "templates/alloy.toml").read_text(encoding="utf-8")
         return Bench(folder(template.replace("batch_size = 4", "batch_size = 2")))
+
+
+@pytest.mark.parametrize("lab", ["command", "folder", "http"])
+class TestRobots(LabContract):
+    @pytest.fixture
+    def bench(self, lab, tmp_path):
+        robot = Robot(tmp_path / "robot.log")
+        with rig_of(lab).rig(robot, tmp_path) as table:
+            (tmp_path / "campaign.toml").write_text(SPEC + table)
+            yield Bench(tmp_path, robot.runs)

@@ -12,7 +12,7 @@ import pytest
 
 from loopdesign.api import Campaign
 from loopdesign.domain.errors import InputError, LabError
-from loopdesign.domain.records import Status
+from loopdesign.domain.records import Kind, Status
 from loopdesign.domain.spec_file import parse_spec, read_spec_text, validate
 from loopdesign.lab import Handover, Presence, Receipt
 from loopdesign.lab.registry import lab_class
@@ -79,9 +79,9 @@ class _Trial:
                     break
                 assert time.monotonic() < deadline, f"Some are still {', '.join(found - allowed)}"
                 time.sleep(0.05)
-        assert not Campaign.open(self.bench.folder).status()["conflicts"]
         twice = [id for id, count in Counter(self.runs()).items() if count > 1]
         assert not twice, f"The robot ran {twice} more than once"
+        assert not Campaign.open(self.bench.folder).status()["conflicts"], "It gave two different results for one id"
 
     def runs(self) -> Sequence[str]:
         return self.bench.runs() if self.bench.runs else ()
@@ -116,7 +116,8 @@ class LabContract:
 
         def look_up(real: Callable[[Handover], Any], handover: Handover) -> Any:
             answer = real(handover)
-            assert answer is not Presence.FOUND and not isinstance(answer, Receipt), "It found what was never sent"
+            if answer not in (Presence.ABSENT, Presence.UNKNOWN):
+                pytest.fail("It found what was never sent")
             return answer
 
         trial.finish({*_ANSWERED, Status.IN_DOUBT}, look_up=look_up)
@@ -160,4 +161,5 @@ class LabContract:
         if campaign.export()["status"].iloc[-1] == Status.PENDING:
             campaign.cancel(last, reason="to test the lab")
         trial.finish({*_ANSWERED, Status.CANCELLED})
-        assert "unsent" not in campaign.history(last)["what"].tolist() or last not in trial.runs()
+        stopped = Kind.UNSENT in campaign.history(last)["what"].tolist()
+        assert not (stopped and last in trial.runs()), f"It said that it had stopped {last}, but the robot ran it"

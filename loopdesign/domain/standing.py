@@ -91,7 +91,9 @@ def stop_reason(spec: Spec, experiments: Sequence[Experiment], batches: Sequence
         finished = {e.batch for e in experiments if e.verdict != Status.REJECTED}
         finished -= {e.batch for e in experiments if e.status(spec.results) in AWAITED}
         last_gain = max(experiment.batch or 0 for experiment in best)
-        if sum(b.number > last_gain and b.number in finished for b in batches) >= patience:
+        # A refill counts as its share of a whole batch.
+        idle = sum(b.account.get("share", 1) for b in batches if b.number > last_gain and b.number in finished)
+        if round(idle, 6) >= patience:
             return f"there was no gain in {counted(patience, 'batch', 'batches')}"
     return None
 

@@ -1,6 +1,6 @@
 """All that a lab plugin may import. docs/plugins.md shows how to write one."""
 
-from loopdesign.domain.errors import InputError, LabError, suggestion
+from loopdesign.domain.errors import InputError, LabError, counted, suggestion
 from loopdesign.domain.parameters import Category, Composition, Molecule, Number
 from loopdesign.domain.parameters import Section as LabOptions
 from loopdesign.domain.spec import Spec, TableFile
@@ -31,6 +31,7 @@ __all__ = [
     "Spec",
     "TableFile",
     "atoms_of",
+    "counted",
     "suggestion",
     "write_table",
     "write_whole",

@@ -105,6 +105,9 @@ class Lab(ABC, Generic[OptionsT]):
     one_at_a_time: ClassVar[bool] = False
     """Each experiment is a hand-over of its own."""
 
+    refills = True
+    """It takes more while some are still out. Otherwise the next batch waits until it is empty."""
+
     resend_is_safe = False
     """A hand-over sent twice cannot run a physical experiment twice."""
 

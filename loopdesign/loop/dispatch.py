@@ -31,6 +31,8 @@ class Dispatcher:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.record = workspace, workspace.record
         self._line = Line(workspace.lab())
+        self.progress = 0
+        """How many receipts and acknowledgements have gone through."""
         self._failures: list[str] = []
         """What went wrong since the lab last gave a result."""
         self._unanswered: dict[str, str] = {}
@@ -59,6 +61,7 @@ class Dispatcher:
             self._count([self.record.by_id[id] for id in pending if self._status(id) != Status.PENDING])
             intakes.append(intake)
             self._line.call(self.lab.acknowledge, delivery, intake.problems)
+            self.progress += 1
         for id in owed.keys() - self._overdue:
             if self._status(id) == Status.PENDING and self.record.by_id[id].is_overdue(self.spec.lab.deadline_hours):
                 self._overdue.add(id)
@@ -194,6 +197,7 @@ class Dispatcher:
                 if experiment.id in faults:
                     draft.add_fact(experiment, Kind.NOTE, text=as_text(experiment.id, receipt.results))
                     draft.add_fact(experiment, Kind.EQUIPMENT, reason=faults[experiment.id])
+        self.progress += 1
         if rows and all(row.status == Status.EQUIPMENT for row in rows):
             faults.setdefault(str(rows[0].id), rows[0].note or "the equipment failed.")
         for id, why in faults.items():

@@ -28,8 +28,11 @@ class Proposed:
     blocked: str | None = None
 
 
-def propose(workspace: Workspace, count: int, for_caller: bool) -> Proposed:
-    """Call with the planning lock held. A batch `for_caller` is theirs to run, and never goes to the lab."""
+def propose(workspace: Workspace, count: int, for_caller: bool, share: float = 1) -> Proposed:
+    """Call with the planning lock held. A batch `for_caller` is theirs to run, and never goes to the lab.
+
+    A refill is only a `share` of a whole batch.
+    """
     spec, record = workspace.spec, workspace.record
     # Why the planner last gave up is not trusted here: the candidate table may have grown since.
     ended = standing.stop_reason(spec, record.experiments, record.batches)
@@ -38,6 +41,7 @@ def propose(workspace: Workspace, count: int, for_caller: bool) -> Proposed:
     offer, candidates, seen = workspace.offer(), workspace.candidates(), record.last_entry
     plan = _plan(workspace, offer, count // spec.tests_per_sample, ended)
     if plan.proposals:
+        plan.account |= {"share": share} if share < 1 else {}
         for note in plan.account["notes"]:
             log.warning("%s", note)
         return Proposed(_record(workspace, plan, offer.space, candidates, for_caller))

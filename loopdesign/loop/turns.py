@@ -41,6 +41,8 @@ def _pending(workspace: Workspace) -> int:
 
 def _room(workspace: Workspace, pending: int, most: float = math.inf) -> int:
     """How many experiments to propose: the free slots, up to `most`, in whole blocks."""
+    if pending and not workspace.lab().refills:
+        return 0
     spec, capacity, tests = workspace.spec, workspace.lab().slots, workspace.spec.tests_per_sample
     full = max(min(spec.batch_size, capacity) // tests, 1)
     free = min((capacity - pending) // tests, full) if pending else full
@@ -78,7 +80,7 @@ class _Session:
         turn.ended, turn.blocked = record.ended, record.blocked
         # Planning is skipped while the record still ends where it last came to nothing.
         if room and record.last_entry != self._futile_at:
-            proposed = propose(workspace, room, for_caller=False)
+            proposed = propose(workspace, room, for_caller=False, share=room / _room(workspace, 0))
             turn.proposed, turn.ended, turn.blocked = proposed.experiments, proposed.ended, proposed.blocked
             if turn.proposed:
                 turn.batch, self.allowance = turn.proposed[0].batch, self.allowance - room
@@ -92,7 +94,7 @@ class _Session:
         """Trying again is safe, because each turn starts from the record and resends nothing that is in doubt."""
         attempt = 0
         while True:
-            attempt += 1
+            progress = self.dispatcher.progress
             try:
                 with self.workspace.planning():
                     return self.turn(mid_review=False)
@@ -100,6 +102,7 @@ class _Session:
                 raise
             except LabError as error:
                 self.dispatcher.close()
+                attempt = attempt + 1 if self.dispatcher.progress == progress else 1
                 if attempt > self.workspace.spec.lab.retries:
                     raise Paused(f"{error} That was attempt {attempt}.") from error
                 seconds = min(self.workspace.spec.lab.poll_seconds * 2 ** min(attempt - 1, 30), _LONGEST_BACK_OFF)

@@ -1,9 +1,12 @@
 """A campaign in one SQLite file."""
 
+import itertools
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection
@@ -11,6 +14,9 @@ from sqlalchemy.exc import DBAPIError
 
 from loopdesign.domain.errors import InputError, LoopdesignError
 from loopdesign.store.database import WAIT_FOR_WRITERS_SECONDS, Database
+
+log = logging.getLogger(__name__)
+_SECONDS_IN_SILENCE = 3
 
 
 class SqliteDatabase(Database):
@@ -28,13 +34,32 @@ class SqliteDatabase(Database):
 
     def _connect(self) -> sqlite3.Connection:
         address = f"{self.path.resolve().as_uri()}?mode=rw"
-        connection = sqlite3.connect(address, uri=True, timeout=WAIT_FOR_WRITERS_SECONDS, isolation_level=None)
-        connection.execute("PRAGMA synchronous=FULL")
+        connection = sqlite3.connect(address, uri=True, isolation_level=None)
         connection.execute("PRAGMA foreign_keys=ON")
+        # This reads the file, so a reader waits here for anyone who has it all to themselves.
+        self._patiently(connection, "PRAGMA synchronous=FULL")
         return connection
 
+    def _patiently(self, connection: sqlite3.Connection, statement: str) -> None:
+        """Waits a second at a time, so that it can say so, and so that Ctrl-C is heard."""
+        connection.execute("PRAGMA busy_timeout=1000")
+        for second in itertools.count(1):
+            try:
+                connection.execute(statement)
+                break
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or second >= WAIT_FOR_WRITERS_SECONDS:
+                    raise
+            if second == _SECONDS_IN_SILENCE:
+                log.warning("Another program has %s locked. Waiting for up to %d s.", self, WAIT_FOR_WRITERS_SECONDS)
+        connection.execute(f"PRAGMA busy_timeout={1000 * WAIT_FOR_WRITERS_SECONDS}")
+
     def _begin(self, connection: Connection, write: bool) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        raw = cast(sqlite3.Connection, connection.connection.driver_connection)
+        try:
+            self._patiently(raw, "BEGIN IMMEDIATE" if write else "BEGIN")
+        except sqlite3.Error as error:
+            raise DBAPIError("BEGIN", None, error) from error
 
     def _failure(self, error: DBAPIError, write: bool) -> LoopdesignError:
         if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):

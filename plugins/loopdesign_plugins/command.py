@@ -39,7 +39,7 @@ class CommandLab(Lab[CommandOptions]):
 
     def connect(self) -> None:
         name = self.options.command[0]
-        program = shutil.which(self.setting.folder / name if Path(name).name != name else name)
+        program = shutil.which(str(self.setting.folder / name) if Path(name).name != name else name)
         if program is None:
             raise InputError(
                 f'campaign.toml, lab.command: "{name}" is not a program that can be run. Give the program and each '

@@ -58,6 +58,7 @@ class FolderLab(Lab[FolderOptions]):
         super().__init__(setting, options)
         self.outbox, self.inbox = setting.folder / options.outbox, setting.folder / options.inbox
         self._nimo = options.preset == "nimo"
+        self.refills = not self._nimo
         self._read: dict[str, tuple[tuple[int, int] | None, list[str]]] = {}
         self._told: set[Path] = set()
         _check(setting, options)
@@ -166,8 +167,6 @@ def _check(setting: Setting, options: FolderOptions) -> None:
         raise InputError(
             f'campaign.toml, lab.{stray[0]}: has no effect with{"out" * (not options.preset)} preset = "nimo".'
         )
-    if options.preset and (spec.lab.capacity or 0) > spec.batch_size:
-        raise InputError("campaign.toml, lab.capacity: a NIMO rig answers by row order, so it holds one batch at most.")
     if not options.preset and (setting.folder / options.inbox).resolve() == (setting.folder / options.outbox).resolve():
         raise InputError("campaign.toml, lab.inbox: it is the outbox too, so a batch would come back as its results.")
     known = [*_ON_EVERY_SHEET, *setting.parameter_headings, *spec.results]

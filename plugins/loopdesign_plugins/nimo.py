@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from loopdesign.lab import Delivery
+from loopdesign.lab import Delivery, counted
 
 INPUT_MARKER, OUTPUT_MARKER, RESULTS = "inputend.txt", "outputend.txt", "results.csv"
 
@@ -18,7 +18,7 @@ def input_file(table: pd.DataFrame) -> bytes:
 def delivery(text: str, ids: Sequence[str], names: Sequence[str]) -> tuple[Delivery, list[str]]:
     """And why it was refused, if it was. Order is all there is to go by, so the shape has to be exact."""
     rows = list(csv.reader(text.rstrip("\r\n").splitlines()))
-    problems = [f"found {len(rows)} rows for {len(ids)} experiments"] * (len(rows) != len(ids))
+    problems = [f"found {counted(len(rows), 'row')} for {counted(len(ids), 'experiment')}"] * (len(rows) != len(ids))
     problems += [
         f"row {number} has {len(row)} cells, expected {', '.join(names)}. `result_columns` names them"
         for number, row in enumerate(rows, start=1)

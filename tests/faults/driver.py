@@ -25,7 +25,7 @@ MOMENTS = ("propose", "hand over", "submit", "receipt", "results", "acknowledge"
 """Commits by their action, and lab calls by their method."""
 BOUNDARIES = [f"{side} {moment}" for moment in MOMENTS for side in ("before", "after")]
 RANDOM = "at random"
-_PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 120
 
 
 def rig_of(lab):
@@ -77,7 +77,7 @@ def _run(folder, rounds):
 
 
 @contextmanager
-def _process(target, *arguments):
+def forked(target, *arguments):
     process = warm_processes().Process(target=target, args=arguments)
     process.start()
     try:
@@ -89,12 +89,12 @@ def _process(target, *arguments):
 
 def _kill(folder, where, draw):
     under_way = warm_processes().Event()
-    with _process(_run_until_killed, folder, where, under_way) as runner:
+    with forked(_run_until_killed, folder, where, under_way) as runner:
         if where == RANDOM:
-            assert under_way.wait(_PATIENCE_SECONDS), "the runner is stuck"
+            assert under_way.wait(PATIENCE_SECONDS), "the runner is stuck"
             time.sleep(draw.uniform(0, 0.3))
             runner.kill()
-        runner.join(_PATIENCE_SECONDS)
+        runner.join(PATIENCE_SECONDS)
         assert runner.exitcode == -signal.SIGKILL, f"the runner never got to {where}"
 
 
@@ -108,8 +108,8 @@ def torment(lab, folder, kills, seed, rate):
             _kill(folder, where, draw)
             _check(campaign, robot, {"done", "pending", "proposed", "in doubt"})
         robot.note("calm")
-        with _process(_run, folder, 0) as runner:
-            runner.join(_PATIENCE_SECONDS)
+        with forked(_run, folder, 0) as runner:
+            runner.join(PATIENCE_SECONDS)
             assert runner.exitcode == 0, "the runner waits for a result that never comes"
         statuses = _check(campaign, robot, {"done", "in doubt"})
     return Counter(robot.noted("fault")) + Counter(kill=len(kills)), statuses

@@ -49,10 +49,10 @@ class Robot:
         self.note("acknowledged", id)
 
     def fault(self, *kinds):
-        """The fault to inject now, if any."""
-        draw = random.Random(f"{self.seed} {len(self.noted('drew'))}")
+        """The fault to inject now, if any. The first chance is always taken, so that a short test has one."""
+        draw = random.Random(f"{self.seed} {(earlier := len(self.noted('drew')))}")
         self.note("drew")
-        if draw.random() >= self.rate or self.noted("calm"):
+        if draw.random() * bool(earlier) >= self.rate or self.noted("calm"):
             return None
         self.note("fault", kind := draw.choice(kinds))
         return kind

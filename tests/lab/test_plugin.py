@@ -1,15 +1,29 @@
 """Hand-overs, with a robot that is installed as anyone's plugin would be."""
 
 import importlib
-import re
+import json
+import shutil
+import subprocess
 import sys
+import threading
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
-from loopdesign import InputError, LabError
+from loopdesign import Campaign, InputError, LabError
+from loopdesign.commands.app import app
+from loopdesign.domain import records
+from loopdesign.domain.errors import StoreError
+from loopdesign.lab import NotSent, Presence, Receipt, line
 from loopdesign.loop import turns
-from tests.loop.kit import edit, spec
+from loopdesign.store import record
+from loopdesign.testing import Bench, LabContract
+from tests.faults.driver import PATIENCE_SECONDS, forked
+from tests.loop.kit import edit, spec, tell
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "loopdesign-queue"
 
 ROBOT = """
 from loopdesign import Campaign
@@ -170,13 +184,182 @@ def test_a_lab_that_cannot_be_opened_is_named(start, robot, text, error, message
         start(text)
 
 
-def test_the_documented_plugin_works(start, install):
-    page = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
-    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "class QueueLab" in block]
-    install(code, queue="QueueLab")
-    campaign = start(lab("queue", 'folder = "rig"'))
-    ids = [experiment.id for experiment in campaign.step().proposed]
-    assert ids[0] in (campaign.folder / "rig/batch-001.job.csv").read_text()
-    (campaign.folder / "rig/batch-001.done.csv").write_text("id,y\n" + "".join(f"{id},1\n" for id in ids))
-    assert campaign.run().ended
-    assert campaign.status()["statuses"] == {"done": 4}
+def test_the_example_package_installs_and_passes_the_contract(tmp_path):
+    source = shutil.copytree(EXAMPLE, tmp_path / "source")
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", *offline, "-t", tmp_path / "site", source], check=True
+    )
+    (tmp_path / "test_queue_lab.py").write_text((EXAMPLE / "test_queue_lab.py").read_text())
+    with forked(_pass_own_tests, tmp_path) as tests:
+        tests.join(PATIENCE_SECONDS)
+        assert tests.exitcode == 0
+
+
+def _pass_own_tests(folder):
+    sys.path.append(str(folder / "site"))
+    assert "loopdesign-queue 0.1.0" in CliRunner().invoke(app, ["plugins"]).output
+    sys.exit(pytest.main(["-q", "--basetemp", str(folder / "temp"), str(folder / "test_queue_lab.py")]))
+
+
+def test_the_docs_show_the_example_as_it_is():
+    code = (EXAMPLE / "queue_lab.py").read_text(encoding="utf-8")
+    assert code in (EXAMPLE.parents[1] / "docs/plugins.md").read_text(encoding="utf-8")
+    assert len(code.splitlines()) < 50
+
+
+def test_plugins_lists_one_that_cannot_be_loaded_with_the_reason(robot):
+    labs = {lab["name"]: lab for lab in json.loads(CliRunner().invoke(app, ["plugins", "--json"]).stdout)["labs"]}
+    assert "cannot be loaded: AttributeError" in labs["absent"]["about"] and labs["robot"]["package"] == "robot 1"
+    assert labs["command"]["about"].startswith("Runs a program")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "test", "message"),
+    [
+        ({"resend_is_safe": True}, "test_if_it_says_that_resending_is_safe_it_is", "more than once"),
+        ({"look_up": lambda *_: Presence.ABSENT}, "test_a_lost_receipt_does_not_make_it_run_twice", "more than once"),
+        ({"look_up": lambda *_: Presence.FOUND}, "test_it_does_not_claim_what_never_reached_it", "never sent"),
+        ({"cancel": lambda *_: True}, "test_what_it_says_it_cancelled_does_not_run", "ran it"),
+    ],
+    ids=["resend", "absent", "found", "cancel"],
+)
+def test_the_contract_catches_a_lab_that_is_wrong(folder, robot, monkeypatch, flaw, test, message):
+    for name, value in flaw.items():
+        monkeypatch.setattr(robot.Robot, name, value)
+    with pytest.raises((AssertionError, pytest.fail.Exception), match=message):
+        getattr(LabContract(), test)(Bench(folder(lab()), lambda: robot.runs))
+
+
+@pytest.fixture
+def sleeps(monkeypatch):
+    monkeypatch.setattr(turns, "sleep", (seconds := []).append)
+    return seconds
+
+
+def test_what_did_not_reach_the_lab_is_sent_again_and_is_never_in_doubt(start, robot, sleeps):
+    campaign = start(lab())
+    robot.faults["before"] = NotSent("the door is open")
+    with pytest.raises(LabError, match="did not take batch-001: the door is open"):
+        campaign.step()
+    assert campaign.status()["statuses"] == {"proposed": 4}
+    robot.faults["before"] = NotSent("the door is open")
+    assert campaign.run().ended and len(robot.runs) == 4 and sleeps[0] == 1
+
+
+def test_a_lab_that_keeps_failing_is_tried_ever_less_often_and_then_the_loop_pauses(start, robot, sleeps, monkeypatch):
+    campaign = start(lab(options="retries = 3"))
+    with monkeypatch.context() as broken, pytest.raises(LabError, match=r"Paused.*ZeroDivisionError.*attempt 4"):
+        broken.setattr(robot.Robot, "connect", lambda _: 1 / 0)
+        campaign.run()
+    assert sleeps == [1, 2, 4] and "ZeroDivisionError" in campaign.status()["paused"]
+    assert campaign.status()["next"].startswith("The loop paused.")
+    log = (campaign.folder / "loopdesign.log").read_text()
+    assert log.count("Trying again") == 3 and "Traceback" in log
+    assert campaign.run().ended and campaign.status()["paused"] is None
+
+
+def test_sends_that_keep_ending_in_doubt_pause_the_loop_before_they_use_up_the_budget(
+    start, robot, sleeps, monkeypatch
+):
+    campaign = start(spec('[lab]\nplugin = "robot"', top="budget = 40", size=1))
+    monkeypatch.setattr(robot.Robot, "submit", lambda *_: 1 / 0)
+    with pytest.raises(LabError, match="failed 3 times in a row"):
+        campaign.run()
+    assert campaign.status()["statuses"] == {"in doubt": 3}
+
+
+def test_a_call_that_hangs_is_given_up_and_nothing_is_resent_while_it_may_still_go_out(start, robot, monkeypatch):
+    campaign, release, submit = start(lab(options="remembers = true")), threading.Event(), robot.Robot.submit
+    monkeypatch.setattr(robot.Robot, "submit", lambda *given: release.wait() and submit(*given))
+    monkeypatch.setattr(robot.Robot, "timeout", 0.01)
+    monkeypatch.setattr(line, "_GRACE_SECONDS", 1)
+    campaign = Campaign.open(campaign.folder)
+    with pytest.raises(LabError, match=r"no answer in 0\.01 s"):
+        campaign.step()
+    with pytest.raises(LabError, match="still busy"):
+        Campaign.open(campaign.folder).step()
+    release.set()
+    monkeypatch.setattr(robot.Robot, "timeout", 60)
+    assert Campaign.open(campaign.folder).run().ended and len(robot.runs) == 4
+
+
+def test_a_person_resolves_a_doubt_either_way(start, robot):
+    campaign = start(lab())
+    robot.faults.update(after=TimeoutError(), slow=None)
+    with pytest.raises(LabError):
+        campaign.step()
+    ran, not_run, *_ = robot.runs
+    assert "loopdesign resolve" in campaign.status()["next"]
+    for id, flag, code in ((ran, "--ran", 0), (not_run, "--not-run", 0), (ran, "--not-run", 2)):
+        assert CliRunner().invoke(app, ["resolve", str(campaign.folder), id, flag, "--reason", "x"]).exit_code == code
+    (again,) = campaign.step().proposed
+    assert again.repeats == not_run and robot.runs[4:] == [again.id]
+    assert campaign.export()["status"].tolist() == ["pending", "equipment", "in doubt", "in doubt", "pending"]
+
+
+def test_a_deadline_only_marks_overdue_and_a_clock_that_jumps_reorders_nothing(start, robot, monkeypatch, caplog):
+    def set_clock(hours):
+        class Shifted(datetime):
+            @classmethod
+            def now(cls, zone):
+                return datetime.now(zone) + timedelta(hours=hours)
+
+        for module in (records, record):
+            monkeypatch.setattr(module, "datetime", Shifted)
+
+    campaign = start(lab(options="deadline_hours = 2"))
+    robot.faults["slow"] = None
+    campaign.step()
+    first, second, *others = robot.runs
+    set_clock(-48)
+    assert not campaign.status()["overdue"]
+    tell(campaign, first, y=1)
+    history = campaign.history(first)
+    assert history["what"].tolist()[-2:] == ["receipt", "measured"] and not history["at"].is_monotonic_increasing
+    set_clock(3)
+    campaign.cancel(second, reason="too slow")
+    assert campaign.step().pending == 3 and "is overdue" in caplog.text
+    assert campaign.status()["overdue"][:2] == others
+    del robot.ready[0], robot.faults["slow"]
+    campaign.step()
+    assert campaign.export()[["status", "late"]].head(4).values.tolist() == [["done", False], *[["done", True]] * 3]
+
+
+@pytest.mark.parametrize("action", ["hand over", "results"])
+def test_on_a_full_disk_nothing_is_sent_or_acknowledged(start, robot, monkeypatch, action):
+    campaign, insert = start(lab()), record.Record._insert
+
+    def insert_on_a_full_disk(self, connection, what, draft):
+        if what == action:
+            connection.exec_driver_sql("PRAGMA max_page_count=1")
+            draft.detail["ballast"] = "x" * 100_000
+        insert(self, connection, what, draft)
+
+    with monkeypatch.context() as full, pytest.raises(StoreError, match="disk is full"):
+        full.setattr(record.Record, "_insert", insert_on_a_full_disk)
+        campaign.run()
+    assert len(robot.runs) == len(robot.ready) == (4 if action == "results" else 0)
+    assert campaign.run().ended and campaign.status()["statuses"] == {"done": 4} and len(robot.runs) == 4
+
+
+def test_an_answer_that_cannot_be_read_is_in_doubt_until_a_good_one_comes(start, robot):
+    campaign = start(lab())
+    campaign.step()
+    good, robot.ready[0] = robot.ready[0], {"id": robot.runs[0], "y": "8e"}
+    robot.ready.append({"id": "E0001-ZZZZ", "y": 1})
+    assert len(campaign.step().intakes[0].problems) == 2
+    assert campaign.status()["statuses"] == {"in doubt": 1, "done": 3} and "'8e'" in campaign.status()["next"]
+    robot.ready.append(good)
+    assert campaign.run().ended and campaign.status()["statuses"] == {"done": 4} and len(robot.runs) == 4
+
+
+def test_a_receipt_brings_the_values_as_dispensed_and_its_files(start, robot, monkeypatch):
+    def submit(_, handover):
+        return Receipt("plate 1", actual={handover.jobs[0].id: {"loading": 1.83}}, files=["outbox/plate.py"])
+
+    monkeypatch.setattr(robot.Robot, "submit", submit)
+    campaign = start(lab())
+    first = campaign.step().proposed[0]
+    assert (first.values["loading"], first.status(["y"])) == (1.83, "pending")
+    assert "reference: plate 1; files: outbox/plate.py" in campaign.history(first.id)["details"].tolist()

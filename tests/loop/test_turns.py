@@ -1,9 +1,13 @@
+import sqlite3
+from contextlib import closing
+
 import pandas as pd
 import pytest
 
 from loopdesign import Campaign, InputError
 from loopdesign.loop import turns
-from tests.loop.kit import PARAMETERS, append, drop, edit, sheet, spec, store_bytes
+from loopdesign.store import sqlite
+from tests.loop.kit import PARAMETERS, append, drop, edit, sheet, spec, store_bytes, tell
 
 LAB = '[lab]\nplugin = "python"\nfunction = "lab.py:measure"\n'
 FEW = '[parameters.loading]\ntype = "number"\nvalues = [1, 2, 3, 4, 5, 6]'
@@ -116,6 +120,26 @@ def test_a_shared_furnace_is_refilled_only_in_whole_blocks(start):
         drop(campaign, sheet(campaign).assign(y=results))
         campaign.step()
         assert sizes(campaign) == expected
+    assert sheet(campaign, 2)["position"].tolist() == ["A1", "A2"]
+
+
+def test_a_refill_counts_as_its_share_of_a_batch_without_gain(start):
+    campaign = start(spec("[stop]\nno_gain_batches = 1"))
+    campaign.step()
+    tell(campaign, sheet(campaign)["id"][0], y=1)
+    for batch in range(2, 6):
+        (refill,) = campaign.step().proposed
+        tell(campaign, refill.id, y=1)
+        assert bool(campaign.status()["ended"]) == (batch == 5)
+
+
+def test_a_locked_store_is_waited_for_aloud(start, monkeypatch):
+    campaign = start(spec())
+    monkeypatch.setattr(sqlite, "_SECONDS_IN_SILENCE", 1)
+    with closing(sqlite3.connect(campaign.folder / "campaign.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        monkeypatch.setattr(sqlite.log, "warning", lambda *_: other.rollback())
+        assert len(campaign.propose()) == 4 and not other.in_transaction
 
 
 def test_run_waits_for_people_only_when_asked(start, monkeypatch):

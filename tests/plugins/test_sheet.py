@@ -192,3 +192,11 @@ def test_no_column_of_a_sheet_or_an_export_is_news_when_it_comes_back(start, mor
     assert campaign.step().pending == 0
     assert campaign.tell(campaign.export()).unchanged == 4
     assert campaign.history(sheet(campaign)["id"][0])["what"].tolist() == ["proposed", "intent", "receipt", "measured"]
+
+
+def test_the_decimal_mark_can_be_stated(start):
+    campaign = start(spec('[lab]\ndecimal = ","'))
+    id = campaign.step().proposed[0].id
+    drop(campaign, f"id\ty\n{id}\t1,250\n".encode())
+    campaign.step()
+    assert campaign.export()["y"][0] == 1.25

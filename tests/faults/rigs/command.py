@@ -27,8 +27,8 @@ def main():
     match robot.fault("drop", "duplicate", "delay", "truncate", "forget"):
         case "drop":
             os.kill(os.getpid(), signal.SIGKILL)
-        case "forget":
-            os.kill(os.getppid(), signal.SIGKILL)  # The lab's worker, which started this program.
+        case "forget" if (worker := os.getppid()) == os.getsid(0):
+            os.kill(worker, signal.SIGKILL)
         case "duplicate":
             print(answer)
         case "delay":

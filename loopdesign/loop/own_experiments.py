@@ -46,7 +46,13 @@ def add(workspace: Workspace, values: Mapping[str, Any], reason: str) -> list[st
         batch, position = _place(workspace, tests[0].planned)
         if batch > len(record.batches):
             simulation = workspace.lab().simulation
-            draft.batch_account = {"method": "added", "notes": [], "binding": None, "simulation": simulation}
+            draft.batch_account = {
+                "method": "added",
+                "notes": [],
+                "binding": None,
+                "simulation": simulation,
+                "share": 0,
+            }
         for experiment in _add_sample(spec, draft, tests, batch, position):
             draft.add_fact(experiment, Kind.ADDED, reason=reason.strip())
     return [experiment.id for experiment in draft.experiments]

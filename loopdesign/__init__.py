@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from loopdesign.domain.errors import InputError, LabError, LoopdesignError, StoreError
+from loopdesign.domain.errors import ClusterError, InputError, LabError, LoopdesignError, StoreError
 
 if TYPE_CHECKING:
     from loopdesign.api import Campaign
 
-__all__ = ["Campaign", "InputError", "LabError", "LoopdesignError", "StoreError"]
+__all__ = ["Campaign", "ClusterError", "InputError", "LabError", "LoopdesignError", "StoreError"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,9 @@ import pytest
 
 from loopdesign import Campaign
 
-# The tests must never reach a developer's own database.
+# The tests must never reach a developer's own database or cluster.
 os.environ.pop("LOOPDESIGN_STORE_URL", None)
+os.environ.pop("LOOPDESIGN_SCHEDULER", None)
 
 
 @pytest.fixture

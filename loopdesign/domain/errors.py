@@ -20,6 +20,10 @@ class LabError(LoopdesignError):
     """The lab plugin failed."""
 
 
+class ClusterError(LoopdesignError):
+    """The Dask scheduler or its workers failed."""
+
+
 class StoreError(LoopdesignError):
     """The database could not be read or written."""
 

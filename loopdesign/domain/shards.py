@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from loopdesign.domain.cluster import spread
+
 log = logging.getLogger(__name__)
 Arrays = dict[str, NDArray[Any]]
 _SHARDS_WORTH_WORKERS = 8
@@ -47,11 +49,9 @@ class Shards:
         return Path(self._folder or "", f"{self.digests[shard]}.safetensors")
 
     def _make(self, missing: list[int]) -> None:
-        from joblib import Parallel, delayed
-
         # Workers return their arrays, since those of a cluster need not see this disk.
-        parallel = Parallel(-1 if len(missing) >= _SHARDS_WORTH_WORKERS else 1, return_as="generator", batch_size=1)
-        made = parallel(delayed(self._work)(self._texts[shard]) for shard in missing)
+        many = len(missing) >= _SHARDS_WORTH_WORKERS
+        made = spread(self._work, [self._texts[shard] for shard in missing], -1 if many else 1, worth_a_cluster=many)
         for done, (shard, arrays) in enumerate(zip(missing, made, strict=True), start=1):
             log.info("Describing molecules or structures: part %d of %d", done, len(missing))
             if self._folder:

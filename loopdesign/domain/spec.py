@@ -161,6 +161,10 @@ class Model(Section):
     planner: Literal["loopdesign", "ax"] = "loopdesign"
 
 
+class Cluster(Section):
+    scheduler: str | None = Field(default=None, min_length=1)
+
+
 class Store(Section):
     url: str | None = Field(default=None, min_length=1)
     name: str | None = Field(default=None, min_length=1)
@@ -199,6 +203,7 @@ class Spec(Section):
     model: Model = Model()
     lab: LabSettings = LabSettings()
     store: Store = Store()
+    cluster: Cluster = Cluster()
 
     @cached_property
     def results(self) -> dict[str, Measured]:

@@ -87,6 +87,13 @@ class Library:
         # Training rows and short lists are compared with again and again.
         self._columns = lru_cache(maxsize=32)(self._prepare)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker gets it without the cache, which cannot be pickled."""
+        return vars(self) | {"_columns": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _columns=lru_cache(maxsize=32)(self._prepare))
+
     def _tokens(self, name: str, codes: Indices) -> tuple[Tokens, Indices]:
         """All the tokens of some ascending, distinct codes, and how many each has."""
         known, ends = codes[codes >= 0], self._ends[name]

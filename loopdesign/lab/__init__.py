@@ -1,5 +1,6 @@
 """All that a lab plugin may import. docs/plugins.md shows how to write one."""
 
+from loopdesign.domain.cluster import connect as connect_to_scheduler
 from loopdesign.domain.errors import InputError, LabError, counted, suggestion
 from loopdesign.domain.parameters import Category, Composition, Molecule, Number
 from loopdesign.domain.parameters import Section as LabOptions
@@ -31,6 +32,7 @@ __all__ = [
     "Spec",
     "TableFile",
     "atoms_of",
+    "connect_to_scheduler",
     "counted",
     "suggestion",
     "write_table",

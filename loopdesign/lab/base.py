@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import pandas as pd
 
+from loopdesign.domain import cluster
 from loopdesign.domain.parameters import Section
 from loopdesign.domain.spec import Spec
 from loopdesign.tables.writer import parameter_columns
@@ -36,6 +37,11 @@ class Setting:
     def parameter_headings(self) -> list[str]:
         """The run sheet's columns for the parameters, with one more for each component of a composition."""
         return list(parameter_columns(self.spec, []))
+
+    @property
+    def scheduler(self) -> str | None:
+        """The address of the campaign's Dask scheduler, if it has one."""
+        return cluster.scheduler(self.spec.cluster.scheduler)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool =
     from loopdesign.surrogates.threads import threads_for
 
     offer, experiments = workspace.offer(also), list(workspace.record.experiments)
-    with threads_for(len(experiments)):
+    with threads_for(len(experiments)), workspace.on_cluster():
         yield Models(offer, experiments, offer.space.pack([e.values for e in experiments]), for_trees)
 
 

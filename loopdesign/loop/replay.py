@@ -1,7 +1,6 @@
 """Back-testing a spec on a finished table: the loop that `run` uses, over many seeds, beside other pickers."""
 
 import logging
-import signal
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loopdesign.domain import cluster
 from loopdesign.domain.axes import Indices
 from loopdesign.domain.errors import InputError, counted
 from loopdesign.domain.quiet import quiet
@@ -84,7 +84,8 @@ def replay(
         if ax:
             # What binds our planner and cannot bind Ax's would make the comparison mislead.
             refuse(beyond_ax(pool.space, pool.rows), "Take that out of a copy of the spec, or replay without Ax.")
-        runner = _Runner(rewritten, pool, scorer, budget, ax, Path(scratch))
+        # A cluster's workers cannot see this machine's temporary folder.
+        runner = _Runner(rewritten, pool, scorer, budget, ax, None if rewritten.scheduler else Path(scratch))
         runs = _padded(_run_seeds(runner, range(spec.seed, spec.seed + seeds), workers))
     return Replay(
         name=spec.name,
@@ -109,7 +110,7 @@ class _Runner:
     scorer: Scorer
     budget: int
     ax: bool
-    scratch: Path
+    scratch: Path | None
 
     def __call__(self, seed: int) -> pd.DataFrame:
         with quiet():  # Each seed would repeat the loop's notices.
@@ -142,19 +143,15 @@ class _Runner:
 
 
 def _run_seeds(runner: _Runner, seeds: range, workers: int | None) -> list[pd.DataFrame]:
-    from joblib import Parallel, cpu_count, delayed, parallel_config
+    from joblib import cpu_count
 
     runs: list[pd.DataFrame] = []
     log.info("Replaying %s", counted(len(seeds), "seed"))
-    # Loky's workers do not import the caller's script. They ignore Ctrl-C, since the parent ends them.
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    with parallel_config("loky", inner_max_num_threads=1, **deaf):
-        jobs = min(workers or cpu_count(only_physical_cores=True), len(seeds))
-        parallel = Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)
-        with closing(parallel(delayed(runner)(seed) for seed in seeds)) as finished:
-            for run in finished:
-                runs.append(run)
-                log.info("Replayed %d of %s", len(runs), counted(len(seeds), "seed"))
+    processes = min(workers or cpu_count(only_physical_cores=True), len(seeds))
+    with cluster.using(runner.rewritten.scheduler), closing(cluster.spread(runner, seeds, processes)) as finished:
+        for run in finished:
+            runs.append(run)
+            log.info("Replayed %d of %s", len(runs), counted(len(seeds), "seed"))
     return runs
 
 

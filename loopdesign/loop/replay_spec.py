@@ -6,6 +6,7 @@ from typing import Any
 
 import tomli_w
 
+from loopdesign.domain import cluster
 from loopdesign.domain.errors import InputError, counted, quoted
 from loopdesign.domain.spec import TableFile
 from loopdesign.domain.spec_file import SPEC_FILE, parse_spec, read_spec_text, validate
@@ -24,6 +25,7 @@ class ReplaySpec:
     def __init__(self, folder: Path, table: Path | None) -> None:
         text = read_spec_text(folder)
         self._folder, self._spec, self._data = folder.resolve(), parse_spec(text), tomllib.loads(text)
+        self.scheduler = cluster.scheduler(self._spec.cluster.scheduler)
         self.notes: list[str] = []
         candidates, answers = self._sources(table)
         self.answers = self._pinned(answers)

@@ -61,7 +61,7 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
         return "Nothing: `loopdesign run` is at work."
     if lab.attended and (advice := workspace.lab().advice(sorted({e.receipt or "" for e in awaited}))):
         return advice
-    if awaited and lab.answers_later():
+    if awaited and workspace.lab().answers_later():
         return f"Wait for {counted(len(awaited), 'result')}, then run `loopdesign step`."
     if summary["pending"]:
         pending = counted(summary["pending"], "pending experiment")

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from loopdesign.domain import cluster
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Experiment, Values
 from loopdesign.domain.space import Space, Vocabulary, vocabulary
@@ -99,10 +100,15 @@ class Workspace:
         self.lab()
         self.weigher()
 
+    def on_cluster(self) -> AbstractContextManager[None]:
+        """Heavy work goes to the campaign's scheduler meanwhile, if it has one."""
+        return cluster.using(self.spec.cluster.scheduler)
+
     def candidates(self) -> Candidates | None:
         if self.spec.candidates and not (self._candidates and self._candidates.is_current()):
             log.info("Reading %s", self.spec.candidates.file)
-            self._candidates, self._offer = Candidates(self.spec, self.shelf, self.spec.candidates), None
+            with self.on_cluster():
+                self._candidates, self._offer = Candidates(self.spec, self.shelf, self.spec.candidates), None
         return self._candidates
 
     @property
@@ -134,7 +140,8 @@ class Workspace:
     def _offer_for(self, recipes: Iterable[Values]) -> Offer:
         candidates, seen = self.candidates(), vocabulary(self.spec, recipes)
         if self._offer is None or not self._offer.space.holds_just(seen):
-            self._offer = self._new_offer(self.spec, candidates, seen)
+            with self.on_cluster():
+                self._offer = self._new_offer(self.spec, candidates, seen)
         return self._offer
 
     def _new_offer(self, spec: Spec, candidates: Candidates | None, seen: Vocabulary) -> Offer:

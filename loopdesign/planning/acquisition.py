@@ -10,16 +10,18 @@ import torch
 from torch import Tensor
 
 from loopdesign.domain.axes import Array
+from loopdesign.domain.cluster import spread
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.belief import Belief, View
 from loopdesign.planning.improvement import (
     log_chance_within,
 )
 from loopdesign.planning.models import ResultModel
+from loopdesign.surrogates.threads import threads_for
 
 _FANTASIES = {1: 32, 2: 8}
 _MOST_ANCHORS = 24
-_SCREENED_AT_ONCE = 4096
+_SCREENED_AT_ONCE, _CHUNKS_WORTH_A_CLUSTER = 4096, 8
 # The power of the chance of being made. Above one, since a model extrapolates its best hopes into what failed.
 _CAUTION = 3.0
 
@@ -98,12 +100,14 @@ class Acquisition:
         return scores
 
     def screen(self, samples: Array) -> Array:
-        scores = []
-        for chunk in np.array_split(samples, len(samples) // _SCREENED_AT_ONCE + 1):
+        chunks = np.array_split(samples, len(samples) // _SCREENED_AT_ONCE + 1)
+        return np.concatenate([*spread(self._screen, chunks, worth_a_cluster=len(chunks) >= _CHUNKS_WORTH_A_CLUSTER)])
+
+    def _screen(self, chunk: Array) -> Array:
+        with threads_for(len(self.models.experiments)):
             encoded = self.models.encode(self.space.tests(chunk))
             gains = self.aim.log_gain(self.aim.moments_of(encoded), self.plain_frontier)
-            scores.append(self._per_sample(gains, len(chunk)) + self._log_weight(chunk, encoded))
-        return np.concatenate(scores)
+            return self._per_sample(gains, len(chunk)) + self._log_weight(chunk, encoded)
 
     @staticmethod
     def _per_sample(gains: Tensor, samples: int) -> Array:

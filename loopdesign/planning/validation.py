@@ -18,13 +18,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from loopdesign.domain.axes import Array
+from loopdesign.domain.axes import Array, Indices
+from loopdesign.domain.cluster import spread
 from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.planning.folds import Folding
 from loopdesign.planning.models import Models, ResultModel
 from loopdesign.planning.observations import Observations, of_failures
 from loopdesign.surrogates.base import Data
 from loopdesign.surrogates.choice import KINDS, Z90, Builder
+from loopdesign.surrogates.threads import threads_for
 
 log = logging.getLogger(__name__)
 MODELS = ("auto", *KINDS, "ridge", "lasso", "kernel-ridge", "mean")
@@ -52,19 +54,28 @@ def _validate_result(
 ) -> dict[str, dict[str, Any]]:
     prior, error = models.priors.get(result), models.spec.results[result].error or 0.0
     data, folds = models.data(observed, prior), folding.split(models, observed.experiments)
+
+    def score(fold: tuple[Indices, Indices]) -> dict[str, dict[str, float]]:
+        (train, test), found = fold, {}
+        with threads_for(len(models.experiments)):
+            known, encoded = observed.rows(train), models.encode(models.rows[observed.experiments[test]])
+            build = Builder(data.rows(torch.from_numpy(train)))
+            for name in names:
+                kind = models.choice(known)[0] if name == "auto" else name
+                if kind in KINDS:
+                    mean, deviation = ResultModel(build(kind), known, data.plain, prior).reading(encoded, error)
+                    found[name] = _scores(observed.targets[test], mean, deviation)
+                elif kind != "kernel-ridge" or len(data) <= _MOST_FOR_KERNEL_RIDGE:
+                    mean = _baseline(kind, _inputs(build.data), known.targets, _inputs(data)[test])
+                    found[name] = _scores(observed.targets[test], mean, None)
+        return found
+
+    log.info("Validating %s", result)
     by_model: dict[str, list[dict[str, float]]] = defaultdict(list)
-    for number, (train, test) in enumerate(folds, start=1):
-        known, encoded = observed.rows(train), models.encode(models.rows[observed.experiments[test]])
-        build = Builder(data.rows(torch.from_numpy(train)))
-        for name in names:
-            log.info("Validating %s: fold %d of %d, %s", result, number, len(folds), name)
-            kind = models.choice(known)[0] if name == "auto" else name
-            if kind in KINDS:
-                mean, deviation = ResultModel(build(kind), known, data.plain, prior).reading(encoded, error)
-                by_model[name].append(_scores(observed.targets[test], mean, deviation))
-            elif kind != "kernel-ridge" or len(data) <= _MOST_FOR_KERNEL_RIDGE:
-                mean = _baseline(kind, _inputs(build.data), known.targets, _inputs(data)[test])
-                by_model[name].append(_scores(observed.targets[test], mean, None))
+    for number, found in enumerate(spread(score, folds), start=1):
+        log.info("Validating %s: %d of %d folds done", result, number, len(folds))
+        for name, scores in found.items():
+            by_model[name].append(scores)
     return {name: _summary(each) | {"rows": len(data), "folds": len(folds)} for name, each in by_model.items()}
 
 
@@ -114,19 +125,25 @@ def _summary(folds: list[dict[str, float]]) -> dict[str, Any]:
 def _validate_failures(models: Models, observed: Observations, folding: Folding) -> dict[str, dict[str, Any]]:
     """Failing is the class to find."""
     data, failed = models.data(observed, None), observed.targets == 0
-    truth: list[bool] = []
-    calls: dict[str, list[bool]] = defaultdict(list)
-    for train, test in folding.split(models, observed.experiments):
-        known = data.rows(torch.from_numpy(train))
-        truth += failed[test].tolist()
-        usual = [bool(failed[train].mean() > 0.5)] * len(test)
-        calls["gp"] += (Builder(known)("gp").means(data.features[test]) < 0.5).tolist()
+
+    def call(fold: tuple[Indices, Indices]) -> dict[str, list[bool]]:
+        train, test = fold
+        known, usual = data.rows(torch.from_numpy(train)), [bool(failed[train].mean() > 0.5)] * len(test)
         logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        both = 0 < failed[train].mean() < 1
-        calls["logistic"] += (
-            logistic.fit(_inputs(known), failed[train]).predict(_inputs(data)[test]).tolist() if both else usual
-        )
-        calls["majority"] += usual
+        with threads_for(len(models.experiments)):
+            by_gp = (Builder(known)("gp").means(data.features[test]) < 0.5).tolist()
+            both = 0 < failed[train].mean() < 1
+            linear = (
+                logistic.fit(_inputs(known), failed[train]).predict(_inputs(data)[test]).tolist() if both else usual
+            )
+        return {"gp": by_gp, "logistic": linear, "majority": usual}
+
+    folds = folding.split(models, observed.experiments)
+    truth = [each for _, test in folds for each in failed[test].tolist()]
+    calls: dict[str, list[bool]] = defaultdict(list)
+    for in_fold in spread(call, folds):
+        for name, called in in_fold.items():
+            calls[name] += called
     cells = ("failed_as_failed", "failed_as_made", "made_as_failed", "made_as_made")
     found = {}
     for name, called in calls.items():

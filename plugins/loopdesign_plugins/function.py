@@ -19,6 +19,7 @@ Function = Callable[[dict[str, Any]], Any]
 class FunctionOptions(LabOptions):
     function: str = Field(pattern=r"^.+:\w+$", description='"lab.py:measure" or "package.module:measure"')
     resend_is_safe: bool = False
+    local: bool = False
 
 
 class FunctionLab(Lab[FunctionOptions]):
@@ -27,6 +28,11 @@ class FunctionLab(Lab[FunctionOptions]):
     Options = FunctionOptions
     one_at_a_time = True
     timeout = None  # With a limit the function would run on a thread, where Ctrl-C cannot reach its clean-up.
+
+    def __new__(cls, setting: Setting, options: FunctionOptions) -> "FunctionLab":
+        from loopdesign_plugins.function_on_cluster import ClusterFunctionLab
+
+        return super().__new__(ClusterFunctionLab if setting.scheduler and not options.local else cls)
 
     def __init__(self, setting: Setting, options: FunctionOptions) -> None:
         super().__init__(setting, options)
@@ -59,9 +65,9 @@ class FunctionLab(Lab[FunctionOptions]):
         return function
 
     def submit(self, handover: Handover) -> Receipt:
-        return Receipt(self.options.function, [self._run(job) for job in handover.jobs])
+        return Receipt(self.options.function, [self.run(job) for job in handover.jobs])
 
-    def _run(self, job: Job) -> Result:
+    def run(self, job: Job) -> Result:
         try:
             returned = self._call(job.parameters)
         except CannotMake as reason:

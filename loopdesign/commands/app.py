@@ -6,15 +6,14 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
-from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loopdesign.commands import labs, modelling, moving, report, reviewing, serving, terminal
-from loopdesign.commands.arguments import AsJson, Folder, assignments
+from loopdesign.commands.arguments import AsJson, DecimalMark, Encoding, Folder, Sheet, assignments
+from loopdesign.commands.init import init
 from loopdesign.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,11 +32,6 @@ Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Experiments' id
 Reason = Annotated[str, typer.Option(help="Why. Kept in the record.")]
 
 
-class Template(StrEnum):
-    SHEET = "sheet"
-    ALLOY = "alloy"
-
-
 @contextmanager
 def _campaign(folder: Path, start: bool = False) -> Iterator["Campaign"]:
     with terminal.reporting():
@@ -46,22 +40,7 @@ def _campaign(folder: Path, start: bool = False) -> Iterator["Campaign"]:
         yield Campaign.start(folder) if start else Campaign.open(folder)
 
 
-@app.command()
-def init(
-    folder: Folder,
-    lab: Annotated[Template, typer.Option(help="Run sheets for people, or a simulated alloy lab.")] = Template.SHEET,
-) -> None:
-    """Write a commented campaign.toml that runs as it is."""
-    with terminal.reporting():
-        path = folder / "campaign.toml"
-        if path.exists() or folder.is_file():
-            raise InputError(f"{path if path.exists() else folder} exists already. It was left as it is.")
-        template = (resources.files(__package__) / "templates" / f"{lab}.toml").read_text(encoding="utf-8")
-        name = "".join(c if c.isalnum() or c in " -_." else "_" for c in folder.resolve().name)
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(template.replace("{name}", name), encoding="utf-8")
-        then = "`loopdesign run`" if lab is Template.ALLOY else "`loopdesign start` and `loopdesign step`"
-        terminal.say(f"Wrote {path}. Edit it to describe your experiments, then run {then} on {folder}.")
+app.command()(init)
 
 
 @app.command()
@@ -99,9 +78,9 @@ def run(
 def ingest(
     folder: Folder,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet table of results.")],
-    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and record nothing.")] = False,
 ) -> None:
     """Take in results by id. Rows without one are experiments made outside the loop."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from loopdesign.domain.errors import InputError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
+Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
+Encoding = Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")]
+DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")]
 AsJson = Annotated[bool, typer.Option("--json", help="For programs.")]
 
 

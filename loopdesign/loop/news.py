@@ -60,9 +60,9 @@ def is_known_note(experiment: Experiment, note: str) -> bool:
 
 
 def same_cell(first: Any, second: Any) -> bool:
-    """For columns that only travel along, and may come back as another type."""
+    """For columns that only travel along, and may come back as another type, or with a decimal comma."""
     with suppress(TypeError, ValueError):
-        return str(first) == str(second) or same_value(float(first), float(second))
+        return str(first) == str(second) or same_value(*(float(str(c).replace(",", ".")) for c in (first, second)))
     return False
 
 

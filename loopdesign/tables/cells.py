@@ -16,6 +16,7 @@ from loopdesign.tables.units import fits
 UNKNOWN = frozenset({"?", "#n/a"})
 NOT_GIVEN = UNKNOWN | {"", "-", "--", "–", "—", "−", "n.a.", "n.a", "na", "n/a", "nan", "none", "null"}
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_THREE_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{3}")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]*[!?]|#N/A|#NV|#{3,}|Err:\d{3}")
 _NOT_DETECTED = re.compile(r"n\.? ?d\.?|not detected|bdl|(<|below) ?(lod|loq|dl)", re.IGNORECASE)
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(.*)", re.DOTALL)
@@ -30,18 +31,22 @@ class CellError(ValueError):
     """Why a cell cannot be read; the caller adds where it is."""
 
 
+def is_spreadsheet_error(text: str) -> bool:
+    return bool(_SPREADSHEET_ERROR.fullmatch(text))
+
+
 def label_of(cell: Any) -> str:
     """A cell's text, unless the spreadsheet failed to compute it."""
     if isinstance(cell, Uncomputed):
         raise CellError(f"found the formula {cell} without its value. Open the file in a spreadsheet and save it.")
-    if _SPREADSHEET_ERROR.fullmatch(text := text_of(cell)):
+    if is_spreadsheet_error(text := text_of(cell)):
         raise CellError(f'found the spreadsheet error "{text}". Mend its formula, or clear the cell.')
     return text
 
 
 def unmistakable(number: str) -> str:
     """A German spreadsheet opens 0.125 as 125. With a fourth decimal, nobody takes the point for a thousands mark."""
-    return f"{number}0" if number[-4:-3] == "." and number[-3:].isdigit() else number
+    return f"{number}0" if _THREE_DECIMALS.fullmatch(number) else number
 
 
 def untouched(cell: Any) -> str | int | float | bool | None:
@@ -54,7 +59,8 @@ def untouched(cell: Any) -> str | int | float | bool | None:
     text = text_of(cell)
     if re.fullmatch(r"-?[1-9][0-9]{0,14}|0", text):
         return int(text)
-    return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else text
+    plain = re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and unmistakable(repr(float(text))) == unmistakable(text)
+    return float(text) if plain else text
 
 
 @dataclass(frozen=True)

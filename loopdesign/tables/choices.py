@@ -31,6 +31,11 @@ def _loosely(text: str) -> str:
     return text.casefold() if len(text) > 2 else text
 
 
+def as_planned(label: str | None, planned: object) -> str | None:
+    """Where only a candidate table lists the values, a proposal's own spelling stands in for the spec's."""
+    return planned if label and isinstance(planned, str) and _loosely(label) == _loosely(planned) else label
+
+
 def _speller(offered: list[str]) -> Callable[[str], str]:
     alike: dict[str, list[str]] = defaultdict(list)
     for value in dict.fromkeys(offered):

@@ -44,6 +44,13 @@ class NumberReader:
             for column, text in self._texts.items()
         }
 
+    def compare(self, column: int, planned: Iterable[Any]) -> None:
+        """A column shows its decimal mark too where a cell such as 1,125 repeats the plan."""
+        if not self._marks[column] and any(mark in self._texts[column] for mark in ".,"):
+            for cell, plan in zip(self.grid.columns[column], planned, strict=True):
+                if type(cell) is str and cell.replace(",", ".") == str(plan):
+                    self._marks[column] |= set(cell) & set(".,")
+
     def numbers(self, column: int, unit: str | None = None) -> Array:
         if (whole := self._at_once(column)) is not None:
             return whole

@@ -11,11 +11,11 @@ import pandas as pd
 from loopdesign.domain.axes import Array, Cells
 from loopdesign.domain.errors import InputError, quoted, suggestion
 from loopdesign.domain.ids import tidy_id
-from loopdesign.domain.parameters import Composition, Number, Structure
+from loopdesign.domain.parameters import Category, Composition, Number, Structure
 from loopdesign.domain.records import Reading, Status, Values
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.tables.cells import untouched
-from loopdesign.tables.choices import read_choices
+from loopdesign.tables.choices import as_planned, read_choices
 from loopdesign.tables.compositions import claim_unlisted_elements, read_composition
 from loopdesign.tables.files import read_grid
 from loopdesign.tables.grid import Grid, grid_from_frame, text_of
@@ -158,7 +158,10 @@ class Table:
         if not any(ids) or not (all(ids) or self.spec.candidates):
             claim_unlisted_elements(self.spec, self.grid, self.layout, self.travelling)
         numbers = self._number_reader()
-        parameters = self._parameters(numbers, [(planned or {}).get(id or "") for id in ids])
+        plans = [(planned or {}).get(id or "") for id in ids]
+        if planned:
+            self._compare(numbers, [plan or {} for plan in plans])
+        parameters = self._parameters(numbers, plans)
         values = {name: _plain(cells) for name, cells in parameters.items()}
         readings = {name: self._readings(name, numbers) for name in self.spec.results if name in self.layout.named}
         statuses, notes = self._remarks(ids)
@@ -184,6 +187,13 @@ class Table:
     def _number_reader(self) -> NumberReader:
         return NumberReader(self.grid, self.layout.numeric(self.spec))
 
+    def _compare(self, numbers: NumberReader, plans: Sequence[Mapping[str, Any]]) -> None:
+        for name, parameter in self.spec.parameters.items():
+            if isinstance(parameter, Number) and name in self.layout.named:
+                numbers.compare(self.layout.named[name], (plan.get(name) for plan in plans))
+            for component, column in self.layout.components.get(name, {}).items():
+                numbers.compare(column, ((plan.get(name) or {}).get(component) for plan in plans))
+
     def _parameters(self, numbers: NumberReader, planned: Sequence[Values | None]) -> dict[str, Cells]:
         columns: dict[str, Cells] = {}
         for name, parameter in self.spec.parameters.items():
@@ -201,6 +211,10 @@ class Table:
                 cells = self._structures(name, column)
             else:
                 cells = read_choices(parameter, self.grid, column, self.cache and self.cache / str(column))
+                if isinstance(parameter, Category) and not parameter.values:
+                    cells = [
+                        as_planned(v, plan.get(name)) if plan else v for v, plan in zip(cells, planned, strict=True)
+                    ]
             if (blank := self.spec.blanks.get(name)) is not None:
                 # Beside an id a blank means "as planned".
                 cells = [blank if v is None and not plan else v for v, plan in zip(_plain(cells), planned, strict=True)]

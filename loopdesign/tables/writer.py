@@ -97,7 +97,11 @@ def _text_cell(cell: Any) -> Any:
         return ""
     if isinstance(cell, float):
         return unmistakable(repr(float(cell) + 0.0).removesuffix(".0"))
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+    return unmistakable(_guarded(cell)) if isinstance(cell, str) else cell
+
+
+def _guarded(text: str) -> str:
+    return f"'{text}" if text.lstrip("'").startswith(FORMULA_STARTS) else text
 
 
 def _workbook(rows: Iterable[Sequence[Any]]) -> bytes:
@@ -114,7 +118,7 @@ def _workbook(rows: Iterable[Sequence[Any]]) -> bytes:
         if not isinstance(value, str):
             return None if is_blank(value) else value
         # The reader drops one apostrophe before a formula's sign.
-        text = _text_cell(value) if value.startswith("'") else value
+        text = _guarded(value) if value.startswith("'") else value
         cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", text))
         cell.data_type = "s"
         return cell if value else None

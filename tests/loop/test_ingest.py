@@ -75,3 +75,11 @@ def test_a_column_that_candidates_carry_holds_no_amounts_in_results(start, as_hi
     if not as_history:
         campaign.tell(measured)
     assert campaign.propose(2)["Pt"].tolist() == [50]
+
+
+def test_a_candidates_labels_and_other_columns_survive_a_german_spreadsheet(start, tmp_path):
+    pool = '[parameters.mesh]\ntype = "category"\n[candidates]\nfile = "pool.csv"'
+    campaign = start(spec(parameters=pool), {"pool.csv": "mesh,price\n1.0,12.5\n"})
+    (file := tmp_path / "back.csv").write_text(f"id;mesh;price;y\n{campaign.propose(1)['id'][0]};1;12,5;3\n")
+    campaign.tell(file)
+    assert campaign.export().loc[0, ["mesh", "price", "y"]].tolist() == ["1.0", 12.5, 3]

@@ -49,3 +49,13 @@ def test_only_the_names_and_their_numbers_are_read(descriptors, text):
 def test_a_row_that_would_skew_the_scale_is_refused(descriptors, last_row, says):
     with pytest.raises(InputError, match=says):
         descriptors(f"{PLAIN}{last_row}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "says"), [(b"ligand;angle\na;1,250\nV;1.125\n", "could be"), (b"\xb0", "CSV UTF-8")]
+)
+def test_no_option_is_suggested_that_a_table_of_descriptors_lacks(tmp_path, content, says):
+    (tmp_path / "ligands.csv").write_bytes(content)
+    with pytest.raises(InputError, match=says) as caught:
+        read_descriptors(Space(parse_spec(SPEC)), tmp_path)
+    assert "option" not in str(caught.value)

@@ -1,0 +1,1 @@
+"""A first spec from a table of earlier results, for `init --from`."""

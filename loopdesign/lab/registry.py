@@ -19,7 +19,10 @@ def lab_class(name: str) -> type[Lab[Any]]:
     try:
         found = installed[name].load()
     except Exception as error:
-        raise LabError(f"The {name} lab cannot be loaded: {type(error).__name__}: {error}") from error
+        package = installed[name].dist
+        extras = package.metadata.get_all("Provides-Extra", []) if package else []
+        hint = f'. Install its package with the extra "{name}".' * (isinstance(error, ImportError) and name in extras)
+        raise LabError(f"The {name} lab cannot be loaded: {type(error).__name__}: {error}{hint}") from error
     if not (isinstance(found, type) and issubclass(found, Lab)):
         raise LabError(f"The {name} lab cannot be loaded: {installed[name].value} is not a loopdesign.lab.Lab.")
     return found

@@ -122,7 +122,7 @@ def test_the_protocol_stops_if_the_labware_is_smaller_than_the_spec_says(start, 
 
 def test_names_stay_text_in_a_protocol(start):
     name = '"""\nimport os # {x}'
-    campaign = start(spec_for("ot-2", ('"impregnation"', '"\\"\\"\\"\\nimport os # {x}"')))
+    campaign = start(spec_for("ot-2", ('"solutions"', '"\\"\\"\\"\\nimport os # {x}"')))
     campaign.step()
     body = ast.parse((outbox(campaign) / "batch-001.py").read_bytes()).body
     assert ast.literal_eval(body[1].value) == {"protocolName": f"{name} batch-001"}
@@ -166,6 +166,19 @@ def test_the_tests_of_a_sweep_share_one_well(start):
     table = pd.read_csv(outbox(campaign) / "batch-001-transfers.csv")
     assert table["well"].nunique() == 3
     assert_the_record_has_what_these_make(campaign, table[["source", "well", "volume (µL)"]].to_numpy())
+
+
+def test_a_reviewed_batch_with_added_experiments_gets_wells_for_them(start):
+    wells = ("positions = 96", 'positions = ["B2", "B3", "B4", "C2", "C3", "C4"]')
+    campaign = start(spec_for("table", wells, ("[lab]", "[lab]\nreview = true")))
+    campaign.step()
+    assert not list(outbox(campaign).glob("*"))
+    campaign.add({"metals": {"Ni": 50, "Co": 50}, "citrate": 70})
+    campaign.approve(*campaign.awaiting_review()["id"])
+    campaign.step()
+    assert pd.read_csv(outbox(campaign) / "batch-002.csv")["plate well"].tolist() == ["B2"]
+    assert set(pd.read_csv(outbox(campaign) / "batch-002-transfers.csv")["well"]) == {"B2"}
+    assert "robot's file" in campaign.status()["next"]
 
 
 def test_strokes_are_within_one_pipettes_range_and_as_few_as_can_be():

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,7 +11,7 @@ from paho.mqtt import publish
 
 from loopdesign import InputError, LabError
 from loopdesign.lab import Setting
-from loopdesign.lab.registry import open_lab
+from loopdesign.lab.registry import lab_class, open_lab
 from loopdesign.loop.checking import check_lab
 from loopdesign.testing import Bench, LabContract
 from tests.faults.rigs.mqtt import TOPIC, Broker, MqttRobot, free_port, lab_table
@@ -149,6 +150,13 @@ def test_check_tells_a_missing_robot(folder, remote):
     remote.close()
     with pytest.raises(LabError, match=r"did not answer .ping. on lab/robot|does not answer"):
         check_lab(folder(SPEC + lab_table(remote.broker.port, timeout=0.5)))
+
+
+def test_without_its_client_the_lab_names_the_extra(monkeypatch):
+    monkeypatch.delitem(sys.modules, "loopdesign_plugins.mqtt", raising=False)
+    monkeypatch.setitem(sys.modules, "paho.mqtt.client", None)
+    with pytest.raises(LabError, match='with the extra "mqtt"'):
+        lab_class("mqtt")
 
 
 def test_tls_and_a_password_that_is_written_nowhere(start, folder, robot, tmp_path, certificate, monkeypatch):

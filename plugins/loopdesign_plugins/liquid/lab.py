@@ -1,6 +1,7 @@
 """A liquid handler: an Opentrons protocol, a Tecan worklist or a transfer table beside each run sheet."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -32,7 +33,7 @@ class LiquidLab(SheetLab):
 
     def _check_positions(self) -> None:
         plate, positions = self.options.plate, self.setting.spec.design.positions
-        wells = plate.rows * plate.columns
+        wells = len(plate.wells)
         if not (all(map(plate.number, positions)) if isinstance(positions, list) else positions == wells):
             raise InputError(
                 f"campaign.toml, design.positions: the liquid lab needs a well of its {plate.rows} × {plate.columns} "
@@ -41,12 +42,13 @@ class LiquidLab(SheetLab):
 
     def submit(self, handover: Handover) -> Receipt:
         try:
+            handover = self._with_wells(handover)
             mixtures, failures = self._mix(handover)
             jobs = [job for job in handover.jobs if job.id in mixtures]
             # The tests of a sweep share their sample's well, which is filled once.
             transfers = plan(self.options, {str(job.position): mixtures[job.id].portions for job in jobs})
             if short := shortages(self.options, transfers):
-                raise InputError(f"{handover.key} needs {'; '.join(short)}. Load more and say so in campaign.toml.")
+                raise InputError(f"it needs {'; '.join(short)}. Load more and say so in campaign.toml.")
             files = self._write(handover.key, transfers) if jobs else []
         except InputError as error:
             raise NotSent(str(error)) from error
@@ -59,15 +61,30 @@ class LiquidLab(SheetLab):
         made = {id: mixture.made for id, mixture in mixtures.items()}
         return Receipt(sheet.reference, failed, made, files)
 
+    def advice(self, awaited: Sequence[str]) -> str | None:
+        advice = super().advice(awaited)
+        return advice if self._drops() or not awaited else f"Run the robot's file in outbox/, once. {advice}"
+
+    def _with_wells(self, handover: Handover) -> Handover:
+        """Experiments that a person added come without a position, and get the first wells that are free."""
+        spec, plate = self.setting.spec, self.options.plate
+        taken = {job.position for job in handover.jobs}
+        usable = spec.design.positions if isinstance(spec.design.positions, list) else plate.wells
+        free = (well for well in usable if well not in taken)
+        wells: dict[str, str | None] = defaultdict(lambda: next(free, None))
+        jobs = []
+        for job in handover.jobs:
+            sample = repr([value for name, value in job.parameters.items() if name not in spec.sweeps])
+            jobs.append(replace(job, position=job.position or wells[sample]))
+            if not plate.number(jobs[-1].position):
+                raise InputError(f"the plate has no well for {job.id}. Cancel the experiments that do not fit on it.")
+        told = {"plate well": [job.position for job in jobs]} if wells else {}
+        return replace(handover, jobs=jobs, sheet=handover.sheet.assign(**told))
+
     def _mix(self, handover: Handover) -> tuple[dict[str, Mixture], dict[str, str]]:
         """By id: the mixtures, and why the other recipes cannot be made."""
         mixtures, failures = {}, {}
         for job in handover.jobs:
-            if not self.options.plate.number(job.position):
-                raise InputError(
-                    f'{job.id} has the position "{job.position}", which is no well of the plate. '
-                    "Cancel the experiments that do not fit on one plate."
-                )
             try:
                 mixtures[job.id] = self._mixer.mix(job.parameters)
             except CannotMake as why:

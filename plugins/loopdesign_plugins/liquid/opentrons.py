@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from loopdesign.lab import InputError
 from loopdesign_plugins.liquid.options import MODELS, PLATE, LiquidOptions
-from loopdesign_plugins.liquid.transfers import Transfer, stock_needed, tips_needed
+from loopdesign_plugins.liquid.transfers import Transfer, tips_needed
 
 _SLOTS = {
     "ot-2": [str(slot) for slot in range(1, 12)],
@@ -27,7 +27,7 @@ LABWARE = [  # name, load name, slot
 {labware}]
 PIPETTES = [  # model, mount, tip rack, its slots
 {pipettes}]
-STOCKS = [  # name, rack, well, least volume to load
+STOCKS = [  # name, rack, well, volume
 {stocks}]
 TRANSFERS = [  # stock, well, volume, pipette, whether it takes a new tip
 {transfers}]
@@ -86,7 +86,7 @@ def write(options: LiquidOptions, transfers: Sequence[Transfer], title: str) -> 
     deck = _SLOTS[options.robot]
     if (needed := len(options.labware) + sum(tip_racks.values())) > len(deck):
         raise InputError(
-            f"{title} needs {needed} slots with its tip racks, and the deck has {len(deck)}. "
+            f"it needs {needed} slots with its tip racks, and the deck has {len(deck)}. "
             "Cancel some of its experiments, and lower batch_size."
         )
     slots = iter(deck)
@@ -102,8 +102,9 @@ def write(options: LiquidOptions, transfers: Sequence[Transfer], title: str) -> 
             if pipette in tip_racks
         ),
         stocks=_rows(
-            (name, options.stocks[name].rack, options.stocks[name].well, float(volume))
-            for name, volume in stock_needed(options, transfers).items()
+            (name, stock.rack, stock.well, float(stock.volume))
+            for name, stock in options.stocks.items()
+            if any(transfer.stock == name for transfer in transfers)
         ),
         transfers=_rows((t.stock, t.well, float(t.volume), t.pipette.model, t.new_tip) for t in transfers),
     ).encode()

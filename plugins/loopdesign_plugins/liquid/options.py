@@ -2,15 +2,17 @@
 
 import re
 from decimal import Decimal
+from string import ascii_uppercase
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from loopdesign.lab import LabOptions
 from loopdesign_plugins.sheet import SheetOptions
 
 # Decimals add up exactly, and a Tecan worklist has two places.
 Volume = Annotated[Decimal, Field(gt=0, le=1_000_000, decimal_places=2)]
+Concentration = Annotated[float, Field(ge=1e-15, le=1e15)]
 PLATE = "plate"
 
 
@@ -48,6 +50,10 @@ class Plate(Labware):
     columns: int = Field(default=12, ge=1, le=48)
     well_capacity: Volume
 
+    @property
+    def wells(self) -> list[str]:
+        return [f"{row}{column + 1}" for row in ascii_uppercase[: self.rows] for column in range(self.columns)]
+
 
 class Stock(LabOptions):
     rack: str
@@ -55,7 +61,7 @@ class Stock(LabOptions):
     volume: Volume
     dead_volume: Decimal = Field(default=Decimal(0), ge=0)
     gives: str | None = None
-    concentration: PositiveFloat | None = None
+    concentration: Concentration | None = None
     dose: Volume | None = None
     fills: bool = False
     when: dict[str, str] = Field(default_factory=dict)
@@ -102,7 +108,7 @@ class LiquidOptions(SheetOptions):
     robot: Literal["ot-2", "flex", "tecan", "table"]
     well_volume: Volume
     resolution: Volume = Decimal("0.1")
-    per_unit: dict[str, PositiveFloat] = Field(default_factory=dict)
+    per_unit: dict[str, Concentration] = Field(default_factory=dict)
     plate: Plate
     racks: dict[str, Labware] = Field(min_length=1)
     stocks: dict[str, Stock] = Field(min_length=1)

@@ -1,19 +1,20 @@
-"""A simulated lab: methane partial oxidation over platinum, in an isothermal plug flow reactor."""
+"""A simulated lab: methane partial oxidation over platinum, in an isothermal bed."""
 
 from functools import cache
 from typing import NamedTuple
 
 import cantera as ct
+import numpy as np
+from numpy.typing import NDArray
 
 from loopdesign.lab import Handover, InputError, Job, Lab, LabOptions, Number, Receipt, Result, Setting
 
 MECHANISM = "methane_pox_on_pt.yaml"
+TANKS = 50
 RESULTS = ("conversion", "h2_selectivity", "co_selectivity", "h2_yield", "co_yield")
 
 
 class Condition(NamedTuple):
-    """The limits keep to where the solver converges. It does not for colder or leaner feeds."""
-
     unit: str | None
     default: float
     low: float
@@ -35,6 +36,29 @@ def _surface() -> ct.Interface:
     return ct.Interface(MECHANISM, "Pt_surf")
 
 
+def _through_bed(surface: ct.Interface, seconds: float, area_per_volume: float) -> NDArray[np.float64]:
+    """The mass fractions that leave a chain of stirred tanks, fed with the surface's gas.
+
+    Cantera's FlowReactor is quicker, but its solver fails on many undiluted feeds and where the surface lights off.
+    """
+    gas, volume = surface.adjacent["gas"], 1e-6  # Without diffusion any size of bed gives the same.
+    tank = ct.IdealGasReactor(gas, energy="off", clone=True)
+    wall = ct.ReactorSurface(surface, tank, clone=True)
+    inlet, outlet = ct.Reservoir(gas, clone=True), ct.Reservoir(gas, clone=True)
+    flow = ct.MassFlowController(inlet, tank, mdot=gas.density * volume / seconds)
+    ct.PressureController(tank, outlet, primary=flow, K=1e-6)
+    network = ct.ReactorNet([tank])
+    network.max_steps = 5000
+    # The oxygen is gone within the first thousandth of the bed, so the first tanks are the smallest.
+    for share in np.diff(np.linspace(0, 1, TANKS + 1) ** 4):
+        tank.volume, wall.area = volume * share, volume * share * area_per_volume
+        network.initial_time = 0
+        network.advance(100)
+        inlet.phase.TDY = tank.phase.TDY
+        inlet.syncState()
+    return np.array(tank.phase.Y)
+
+
 def convert(
     temperature: float, pressure: float, ch4_to_o2: float, argon: float, contact_time: float, platinum_area: float
 ) -> dict[str, float]:
@@ -44,19 +68,11 @@ def convert(
     oxygen = (100 - argon) / (1 + ch4_to_o2)
     gas.TPX = temperature + 273.15, pressure * 1e5, {"CH4": oxygen * ch4_to_o2, "O2": oxygen, "AR": argon}
     surface.TP = gas.TP
-    length, section = 3e-3, 1e-4  # Without diffusion only the contact time counts, so any size of bed will do.
-    bed = ct.FlowReactor(gas, clone=True)
-    bed.area, bed.energy_enabled = section, False
-    bed.surface_area_to_volume_ratio = platinum_area * 100
-    bed.mass_flow_rate = gas.density * section * length / (contact_time / 1000)
-    ct.ReactorSurface(surface, bed, clone=True)
-    network = ct.ReactorNet([bed])
-    network.rtol = 1e-6  # The default often fails in a cold bed, and changes only the third decimal.
-    network.advance(length)
+    outlet = _through_bed(surface, contact_time / 1000, platinum_area * 100)
 
     # The reactions change the number of moles but not the mass, so amounts are compared per kilogram.
     fed = dict(zip(gas.species_names, (gas.Y / gas.molecular_weights).tolist(), strict=True))
-    out = dict(zip(gas.species_names, (bed.phase.Y / gas.molecular_weights).tolist(), strict=True))
+    out = dict(zip(gas.species_names, (outlet / gas.molecular_weights).tolist(), strict=True))
     converted = fed["CH4"] - out["CH4"]
     return {
         "conversion": 100 * converted / fed["CH4"],

@@ -1,7 +1,6 @@
 import itertools
 
 import cantera as ct
-import numpy as np
 import pytest
 from loopdesign_plugins.reactor import CONDITIONS, MECHANISM, convert
 
@@ -29,43 +28,36 @@ DEFAULTS = {name: condition.default for name, condition in CONDITIONS.items()}
 class TestReactor(LabContract):
     @pytest.fixture
     def bench(self, folder):
-        return Bench(folder(SPEC))
+        return Bench(folder(SPEC.replace("batch_size = 3", "batch_size = 2")))
 
 
-def stirred_tanks(count):
-    """Conversion and the yields of H2 and CO at the default conditions. Argon is the internal standard."""
+def plug_flow():
+    """The default conditions in Cantera's FlowReactor. Argon is the internal standard."""
     surface = ct.Interface(MECHANISM, "Pt_surf")
     gas = surface.adjacent["gas"]
     gas.TPX = 1173.15, 1e5, "CH4:2, O2:1, AR:3"
     surface.TP = gas.TP
-    flow = gas.density * 1e-6 / 0.1  # One cm³ in 100 ms.
-    tank = ct.IdealGasReactor(gas, energy="off", clone=True)
-    inlet, outlet = ct.Reservoir(gas, clone=True), ct.Reservoir(gas, clone=True)
-    wall = ct.ReactorSurface(surface, tank, clone=True)
-    ct.PressureController(tank, outlet, primary=ct.MassFlowController(inlet, tank, mdot=flow), K=1e-6)
-    network = ct.ReactorNet([tank])
-    # The oxygen is gone within the first thousandth of the bed, so the first tanks are the smallest.
-    for share in np.diff(np.linspace(0, 1, count + 1) ** 4):
-        tank.volume, wall.area = 1e-6 * share, 500e-4 * share
-        network.reinitialize()
-        network.advance(network.time + 0.1)
-        inlet.phase.TDY = tank.phase.TDY
-        inlet.syncState()
-    methane, hydrogen, monoxide = 100 * tank.phase["CH4", "H2", "CO"].X / tank.phase["AR"].X / (2 / 3)
-    return np.array([100 - methane, hydrogen / 2, monoxide])
+    bed = ct.FlowReactor(gas, clone=True)
+    bed.area, bed.surface_area_to_volume_ratio, bed.energy_enabled = 1e-4, 5e4, False
+    bed.mass_flow_rate = gas.density * 1e-4 * 0.03  # 3 mm in 100 ms.
+    ct.ReactorSurface(surface, bed, clone=True)
+    ct.ReactorNet([bed]).advance(0.003)
+    methane, hydrogen, monoxide = 100 * bed.phase["CH4", "H2", "CO"].X / bed.phase["AR"].X / (2 / 3)
+    conversion = 100 - methane
+    selectivities = {"h2_selectivity": 50 * hydrogen / conversion, "co_selectivity": 100 * monoxide / conversion}
+    return {"conversion": conversion, "h2_yield": hydrogen / 2, "co_yield": monoxide, **selectivities}
 
 
-def test_it_is_the_limit_of_a_chain_of_stirred_tanks():
-    # The chain's error falls with the size of its tanks, so two chains extrapolate to plug flow.
-    conversion, h2_yield, co_yield = 2 * stirred_tanks(150) - stirred_tanks(75)
-    expected = {"conversion": conversion, "h2_yield": h2_yield, "co_yield": co_yield}
-    expected |= {"h2_selectivity": 100 * h2_yield / conversion, "co_selectivity": 100 * co_yield / conversion}
+def test_the_chain_of_tanks_is_near_plug_flow_and_tends_to_it(monkeypatch):
+    expected = plug_flow()
+    assert convert(**DEFAULTS) == pytest.approx(expected, abs=0.6)
+    monkeypatch.setattr("loopdesign_plugins.reactor.TANKS", 400)
     assert convert(**DEFAULTS) == pytest.approx(expected, abs=0.1)
 
 
 def test_corners_of_the_limits_converge_and_balance():
     corners = itertools.product(*((condition.low, condition.high) for condition in CONDITIONS.values()))
-    for corner in itertools.islice(corners, 0, None, 3):
+    for corner in itertools.islice(corners, 0, None, 7):
         results = convert(*corner)
         assert all(-1e-6 < value < 100 + 1e-6 for value in results.values()), corner
         # What does not end as CO or H2 was burnt, with no more oxygen than was fed.

@@ -1,6 +1,7 @@
 """Of the best 100 docking scores in Enamine10k, how many a campaign finds: a random 1%, then five batches of 1%."""
 
 import argparse
+import sys
 from collections import Counter
 
 import numpy as np
@@ -29,6 +30,7 @@ def found(library: pd.DataFrame, surrogate: str, seed: int) -> int:
     with started(spec, table[["smiles"]]) as campaign:
         picks = answered(campaign, table, range(size), size, (BATCHES + 1) * size)
     best, seen = (Counter(scores.nsmallest(TOP)) for scores in (table["score"], table["score"][picks]))
+    print(f"{surrogate}, seed {seed}: {(best & seen).total()}", file=sys.stderr)
     return (best & seen).total()
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from loopdesign.domain.cluster import spread
 
@@ -56,7 +56,9 @@ class Shards:
             log.info("Describing molecules or structures: part %d of %d", done, len(missing))
             if self._folder:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                save_file(arrays, partial := self._path(shard).with_suffix(f".{os.getpid()}.part"))
+                partial = self._path(shard).with_suffix(f".{os.getpid()}.part")
+                # Safetensors writes an array's memory as it lies.
+                save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, partial)
                 partial.replace(self._path(shard))
             else:
                 self._held[shard] = arrays
@@ -69,7 +71,17 @@ class Shards:
         if shard not in self._held:
             with suppress(FileNotFoundError, SafetensorError), safe_open(self._path(shard), "numpy") as stored:
                 return np.concatenate([stored.get_slice(name)[span] for span in spans])
+        return np.concatenate([self._in_memory(shard)[name][span] for span in spans])
+
+    def whole(self, shard: int) -> Arrays:
+        if shard not in self._held:
+            with suppress(FileNotFoundError, SafetensorError):
+                return load_file(self._path(shard))
+        return self._in_memory(shard)
+
+    def _in_memory(self, shard: int) -> Arrays:
+        if shard not in self._held:
             # A cache may be deleted or damaged at any time.
             self._path(shard).unlink(missing_ok=True)
             self._held[shard] = self._work(self._texts[shard])
-        return np.concatenate([self._held[shard][name][span] for span in spans])
+        return self._held[shard]

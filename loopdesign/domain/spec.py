@@ -155,8 +155,12 @@ class Weighing(Section):
 
 
 class Model(Section):
-    surrogate: Literal["auto", "gp", "forest", "random-forest", "boosted", "blend"] = "auto"
+    surrogate: Literal["auto", "gp", "forest", "random-forest", "boosted", "blend", "gnn"] = "auto"
     drift: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    block: Literal["auto", "dmpnn", "gin", "transformer", "schnet", "schnet-gin", "clofnet"] = "auto"
+    members: int = Field(default=5, ge=2, le=32)
+    epochs: int = Field(default=30, ge=1, le=10_000)
     readout: Literal["graph", "site", "pair"] | None = None
     planner: Literal["loopdesign", "ax"] = "loopdesign"
 
@@ -216,6 +220,10 @@ class Spec(Section):
     @cached_property
     def structures(self) -> dict[str, Structure]:
         return {name: p for name, p in self.parameters.items() if isinstance(p, Structure)}
+
+    @cached_property
+    def has_graphs(self) -> bool:
+        return not all(isinstance(parameter, Number | Category) for parameter in self.parameters.values())
 
     @cached_property
     def sweeps(self) -> dict[str, list[float]]:
@@ -327,6 +335,8 @@ class Spec(Section):
                 known("weighing.parameter", self.weighing.parameter, self.compositions)
         if self.weighted and (bare := [name for name, o in self.objectives.items() if not o.weight]):
             raise ValueError(f"objectives.{bare[0]}: found no `weight`. Give every objective one, or none")
+        if self.model.surrogate == "gnn" and not self.has_graphs:
+            raise ValueError('model.surrogate: "gnn" needs a molecule, structure or composition. Use "auto"')
         if self.cost and self.cost.column and not self.candidates:
             raise ValueError("cost.column: needs a [candidates] table that has the column. Or give a `rule`")
 

@@ -5,7 +5,7 @@ through dot products, under one variance, and gives a parameter an effect of its
 large for such vectors: the kernel gets its codes, and functions that say how alike two codes are.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -117,6 +117,11 @@ class Encoder:
             (self.additive if block.use is _Use.ADDITIVE else self.radial).extend(widths)
         wanted = 1.0 if block.use is _Use.ADDITIVE else _UNIFORM_VARIANCE * len(widths)
         self._blocks.append((block, given.mean(axis=0), float(np.sqrt(wanted / variance))))
+
+    def radial_columns(self, names: Collection[str]) -> list[int]:
+        """Where these parameters' radial features are."""
+        owners = [block for block, centre, _ in self._blocks for _ in centre]
+        return [self.raw + at for at, b in enumerate(owners) if b.use is _Use.RADIAL and b.axis.name in names]
 
     def __call__(self, rows: Array) -> Array:
         # Filled a feature at a time, which is several times faster than a row at a time.

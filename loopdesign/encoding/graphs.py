@@ -3,7 +3,6 @@
 An atom is a row number in a table of atom types, and each edge is stored in one direction only.
 """
 
-import itertools
 from array import array
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from loopdesign.domain.axes import Array
 from loopdesign.domain.elements import PROPERTIES, atomic_weights
 from loopdesign.domain.errors import InputError
+from loopdesign.domain.neighbours import MOST_ATOMS, neighbours
 from loopdesign.encoding.elements import element_properties
 
 if TYPE_CHECKING:
@@ -23,11 +23,8 @@ if TYPE_CHECKING:
 Graphs = dict[str, NDArray[Any]]
 
 CUTOFF = 5.0
-MOST_ATOMS = 32_767
 _ELEMENTS = 119
 _BONDED = 1.2
-_OVERLAP = 0.3
-_MOST_IMAGES = 10_000
 # Element, neighbours, hydrogens, charge, hybridisation, aromatic, smallest ring, rings, handedness.
 _ATOM_CHOICES = (_ELEMENTS, 7, 5, 5, 9, 2, 9, 4, 3)
 _HANDS = {"R": 1, "S": 2, "r": 1, "s": 2}
@@ -109,33 +106,6 @@ def structure_graphs(structures: Iterable["Atoms"], cutoff: float = CUTOFF) -> G
     flat = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     graphs = _library(_described(chemical_symbols), flat["atoms"], flat["edges"], counts)
     return flat | graphs | {"cutoff": np.array(cutoff, np.float32)}
-
-
-def neighbours(atoms: "Atoms", cutoff: float) -> tuple[NDArray[np.intp], Array]:
-    """(e, 2) pairs of atoms within `cutoff`, each once, and their distances. An atom may pair with its own image."""
-    from ase.geometry import minkowski_reduce, wrap_positions
-    from scipy.spatial import cKDTree
-
-    positions, shifts = atoms.positions, np.zeros((1, 3))
-    if not 0 < len(atoms) <= MOST_ATOMS or not np.isfinite([*positions, *atoms.cell]).all():
-        raise InputError(f"expected 1 to {MOST_ATOMS:,} atoms, with numbers for their positions and cell.")
-    if atoms.pbc.any():
-        if np.linalg.matrix_rank(atoms.cell[atoms.pbc], tol=1e-3) < atoms.pbc.sum():
-            raise InputError("it is periodic, but its cell is missing or flat.")
-        # Only the periodic directions count, and in the reduced cell few images are needed.
-        cell = type(atoms.cell)(minkowski_reduce(atoms.cell * atoms.pbc[:, None], atoms.pbc)[0]).complete()
-        reach = np.ceil(cutoff * np.linalg.norm(cell.reciprocal(), axis=1)) * atoms.pbc
-        if np.prod(2 * reach + 1) > _MOST_IMAGES:
-            raise InputError("its cell is too small to hold atoms. Lengths are read as ångström.")
-        positions = wrap_positions(positions, cell, atoms.pbc)
-        shifts = np.array(list(itertools.product(*(range(-n, n + 1) for n in reach.astype(int))))) @ cell.array
-    # The second half of the shifts mirrors the first, and would give each pair again.
-    images = (shifts[len(shifts) // 2 :, None] + positions).reshape(-1, 3)
-    found = cKDTree(positions).sparse_distance_matrix(cKDTree(images), cutoff, output_type="ndarray")
-    found = found[found["j"] > found["i"]]
-    if (found["v"] < _OVERLAP).any():
-        raise InputError(f"two atoms are only {found['v'].min():.2f} Å apart.")
-    return np.stack([found["i"], found["j"] % len(atoms)], 1), found["v"]
 
 
 def composition_graphs(components: Sequence[str], amounts: Array, largest_total: float) -> Graphs:

@@ -6,7 +6,6 @@ are then the sum of their smaller counts, which makes a table of similarities on
 
 import itertools
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ _PROPERTIES = (
     *("CalcNumHBD", "CalcNumHeteroatoms", "CalcTPSA", "CalcFractionCSP3"),
 )
 _FOLDED_WIDTH = 509
-_COMPARED_AT_ONCE = 512
+_COMPARED_AT_ONCE, _KEPT = 512, 32
 # An odd multiplier spreads the occurrences of a feature over the 32 bits that RDKit hashes features to.
 _STRIDE = 0x9E3779B1
 _NOTHING = 0xFFFFFFFF
@@ -84,15 +83,11 @@ class Library:
             ).cumsum()
             for name in FINGERPRINTS
         }
-        # Training rows and short lists are compared with again and again.
-        self._columns = lru_cache(maxsize=32)(self._prepare)
+        self._recent: dict[tuple[str, bytes], _Columns] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A cluster's worker gets it without the cache, which cannot be pickled."""
-        return vars(self) | {"_columns": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _columns=lru_cache(maxsize=32)(self._prepare))
+        """A cluster's worker gets it without the recent comparisons, which are large."""
+        return vars(self) | {"_recent": {}}
 
     def _tokens(self, name: str, codes: Indices) -> tuple[Tokens, Indices]:
         """All the tokens of some ascending, distinct codes, and how many each has."""
@@ -106,8 +101,16 @@ class Library:
             parts.append(shards.read(shard, name, list(spans)))
         return np.concatenate(parts), np.where(codes >= 0, ends[codes + 1] - ends[codes], 1)
 
-    def _prepare(self, name: str, codes: bytes) -> _Columns:
-        tokens, sizes = self._tokens(name, np.frombuffer(codes, np.intp))
+    def _columns(self, name: str, codes: Indices) -> _Columns:
+        """Training rows and short lists are compared with again and again, so the last few are kept."""
+        key = name, codes.tobytes()
+        self._recent[key] = self._recent.pop(key, None) or self._prepare(name, codes)
+        if len(self._recent) > _KEPT:
+            del self._recent[next(iter(self._recent))]
+        return self._recent[key]
+
+    def _prepare(self, name: str, codes: Indices) -> _Columns:
+        tokens, sizes = self._tokens(name, codes)
         rows, distinct = pd.factorize(tokens)
         held = np.zeros((len(distinct) + 1, len(sizes)), np.promote_types(np.min_scalar_type(sizes.max()), np.uint16))
         held[rows, np.repeat(np.arange(len(sizes)), sizes)] = 1
@@ -120,7 +123,7 @@ class Library:
         similar, ends = np.empty((len(these), len(those))), np.append(0, sizes.cumsum())
         for start in range(0, len(those), _COMPARED_AT_ONCE):
             span = slice(start, start + _COMPARED_AT_ONCE)
-            other = self._columns(name, those[span].tobytes())
+            other = self._columns(name, those[span])
             found = other.tokens.get_indexer(pd.Index(tokens)) % len(other.held)
             ones = csr_array((np.ones(len(found), other.held.dtype), found, ends), (len(these), len(other.held)))
             shared = ones @ other.held

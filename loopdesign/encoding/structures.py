@@ -11,16 +11,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from loopdesign.domain.axes import Array, ChoiceAxis, Mask
+from loopdesign.domain.neighbours import FURTHEST, neighbours
 from loopdesign.domain.shards import Arrays
 from loopdesign.domain.structures import SITE, atoms_of
 from loopdesign.encoding.compositions import USUAL_PROPERTIES, statistics
 from loopdesign.encoding.elements import element_properties
 from loopdesign.encoding.levels import level_shards
 
-CUTOFF = 6.0
 _SMEARING = 0.15
-_RADII = np.arange(0.75, CUTOFF, _SMEARING)
-_PER_SHARD = 128
+_RADII = np.arange(0.75, FURTHEST, _SMEARING)
+STRUCTURES_PER_SHARD = 128
 
 
 @cache
@@ -34,14 +34,13 @@ def _properties() -> Array:
 @lru_cache(maxsize=1 << 14)
 def _described(structure: str) -> dict[str, Array]:
     """Of all atoms, and with "site " before each name of the tagged ones, which are all if none is."""
-    from ase.neighborlist import neighbor_list
-
     atoms = atoms_of(structure)
-    centres, others, lengths = neighbor_list("ijd", atoms, CUTOFF)
+    ends, lengths = neighbours(atoms, FURTHEST)
+    (centres, others), lengths = np.vstack([ends, ends[:, ::-1]]).T, np.tile(lengths, 2)
     elements, properties = atoms.numbers - 1, _properties()
-    own, theirs = (properties[elements[ends], 0] for ends in (centres, others))
+    own, theirs = (properties[elements[end], 0] for end in (centres, others))
     # A shell's share falls with its area, and fades to nothing at the cutoff.
-    weights = (1 + np.cos(np.pi * lengths / CUTOFF)) / 2 / lengths**2
+    weights = (1 + np.cos(np.pi * lengths / FURTHEST)) / 2 / lengths**2
     peaks = np.exp(-(((lengths[:, None] - _RADII) / _SMEARING) ** 2) / 2) * weights[:, None]
     polarity = np.stack([np.abs(own - theirs), (own + theirs) / 2 - properties[:, 0].mean()])
 
@@ -69,7 +68,7 @@ def describe(structures: Sequence[str]) -> Arrays:
 
 def structure_features(axis: ChoiceAxis, cache: Path | None) -> list[Array]:
     """Blocks of (levels, features): three, and as many again if sites are tagged."""
-    shards = level_shards(describe, "1", axis, _PER_SHARD, cache)
+    shards = level_shards(describe, "1", axis, STRUCTURES_PER_SHARD, cache)
     whole, site = (
         [
             np.vstack([store.read(shard, prefix + name) for store, shard in shards])

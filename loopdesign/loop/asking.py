@@ -25,7 +25,8 @@ def _models(workspace: Workspace, also: Sequence[Values] = (), for_trees: bool =
 
     offer, experiments = workspace.offer(also), list(workspace.record.experiments)
     with threads_for(len(experiments)), workspace.on_cluster():
-        yield Models(offer, experiments, offer.space.pack([e.values for e in experiments]), for_trees)
+        rows = offer.space.pack([experiment.values for experiment in experiments])
+        yield Models(offer, experiments, rows, for_trees, workspace.record.batches)
 
 
 @contextmanager
@@ -42,7 +43,8 @@ def batch_models(workspace: Workspace, spec: Spec, record: Record) -> Iterator["
             yield planner.models
         else:
             offer = workspace.offer_under(spec, record.experiments)
-            yield Models(offer, earlier, offer.space.pack([experiment.values for experiment in earlier]))
+            rows = offer.space.pack([experiment.values for experiment in earlier])
+            yield Models(offer, earlier, rows, batches=record.batches)
 
 
 def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:

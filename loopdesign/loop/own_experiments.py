@@ -149,7 +149,8 @@ def _forecasts(workspace: Workspace, offer: Offer, rows: Array) -> Sequence[dict
     from loopdesign.surrogates.threads import threads_for
 
     with threads_for(len(experiments)):
-        return Planner(offer, experiments, len(workspace.record.batches)).forecast(rows)
+        batches = workspace.record.batches
+        return Planner(offer, experiments, len(batches), batches).forecast(rows)
 
 
 def _check_budget(spec: Spec, record: Sequence[Experiment], new: Sequence[_Test], old: Sequence[Experiment]) -> None:

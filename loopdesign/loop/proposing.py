@@ -61,7 +61,7 @@ def _plan(workspace: Workspace, offer: Offer, samples: int, ended: str | None) -
     left = standing.budget_left(spec, record.experiments)
     affordable = samples + spec.stop.confirm if left is None else left // spec.tests_per_sample
     with threads_for(len(record.experiments)), workspace.on_cluster():
-        planner = Planner(offer, list(record.experiments), len(record.batches) + 1)
+        planner = Planner(offer, list(record.experiments), len(record.batches) + 1, record.batches)
         workspace.planners = {record.last_entry + 1: planner}
         if not ended:
             plan = planner.search(min(samples, affordable - spec.stop.confirm))

@@ -3,23 +3,30 @@
 import hashlib
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from loopdesign.domain.axes import Array, Indices, NumberAxis
-from loopdesign.domain.errors import counted
-from loopdesign.domain.records import Experiment
+from loopdesign.domain.errors import InputError, counted
+from loopdesign.domain.records import Batch, Experiment
+from loopdesign.domain.spec_file import SPEC_FILE
 from loopdesign.encoding.features import Encoder, is_library
 from loopdesign.planning.observations import Observations, of_failures, of_result
 from loopdesign.planning.offer import Offer
 from loopdesign.surrogates.base import Data, Prediction, Similarity, Surrogate
-from loopdesign.surrogates.choice import ROWS_WORTH_TREES, Builder, choose, widening
+from loopdesign.surrogates.choice import ROWS_WORTH_NETWORKS, ROWS_WORTH_TREES, Builder, choose, widening
 from loopdesign.surrogates.fitting import typical_hyperparameters
+from loopdesign.surrogates.gnn.settings import Unsuitable, resolve_device
 from loopdesign.surrogates.gp import BlockGP
+
+if TYPE_CHECKING:
+    from loopdesign.planning.networks import Networks
 
 log = logging.getLogger(__name__)
 _CHUNK = 512
@@ -92,16 +99,48 @@ def _widened(encoded: Tensor, plain: int, prior: ResultModel | None, lots: Tenso
     return torch.cat([encoded[:, :plain], opinion / math.sqrt(12), encoded[:, plain:], _PRIOR_SAY * opinion, lots], 1)
 
 
-class Models:
-    """Each is fitted on first use. `own` has a model for each result whose readings differ."""
+def better_of(usual: ResultModel, network: ResultModel) -> ResultModel:
+    """The one with the smaller error on the rows that both held out."""
+    errors = torch.stack([model.surrogate.held_out[0] - model.targets for model in (usual, network)])
+    own, theirs = errors[:, ~errors.isnan().any(0)].square().mean(1).sqrt().tolist()
+    why = f"on held-out results, the error of the {usual.surrogate.name} was {own:.3g} and the gnn's {theirs:.3g}"
+    return replace(network if theirs < own else usual, why=why)
 
-    def __init__(self, offer: Offer, experiments: Sequence[Experiment], rows: Array, for_trees: bool = False) -> None:
+
+@contextmanager
+def _blaming_the_spec() -> Iterator[None]:
+    try:
+        yield
+    except Unsuitable as error:
+        raise InputError(f"{SPEC_FILE}, model: {error}") from None
+
+
+class Models:
+    """Each is fitted on first use. `own` has a model for each result whose readings differ.
+
+    Graph networks go on from the weights of the last of the `batches` that has any.
+    """
+
+    def __init__(
+        self,
+        offer: Offer,
+        experiments: Sequence[Experiment],
+        rows: Array,
+        for_trees: bool = False,
+        batches: Sequence[Batch] = (),
+    ) -> None:
         self.offer, self.spec, self.experiments, self.rows = offer, offer.spec, experiments, rows
         self._only_numbers = all(isinstance(axis, NumberAxis) for axis in offer.space.axes.values())
-        for_trees |= self.spec.model.surrogate not in ("auto", "gp")
-        for_trees |= len(rows) >= ROWS_WORTH_TREES and not any(map(is_library, offer.space.axes.values()))
+        self._last_weights = next((b.account["weights"] for b in reversed(batches) if b.account.get("weights")), None)
+        asked, library = self.spec.model.surrogate, any(map(is_library, offer.space.axes.values()))
+        self._suits_networks = asked == "auto" and (library or bool(self.spec.structures))
+        whole_rows = self.spec.has_graphs and (for_trees or asked == "gnn" or self._suits_networks)
+        for_trees |= asked not in ("auto", "gp", "gnn") or (len(rows) >= ROWS_WORTH_TREES and not library)
         typical = offer.space.tests(offer.typical)
-        self.encoder = Encoder(offer.space, typical, rows, offer.descriptors, for_trees, offer.cache)
+        self.encoder = Encoder(offer.space, typical, rows, offer.descriptors, for_trees, offer.cache, whole_rows)
+        with _blaming_the_spec():
+            self._device = resolve_device(self.spec.model.device).type
+        self.weights: dict[str, Any] | None = None
         self.notes: list[str] = []
 
     def encode(self, rows: Array) -> Tensor:
@@ -114,9 +153,32 @@ class Models:
 
     @cached_property
     def own(self) -> dict[str, ResultModel]:
-        return {
-            name: self._fit(name, observed, *self.choice(observed)) for name, observed in self.observations().items()
-        }
+        observed, models = self.observations(), {}
+        if self.spec.model.surrogate != "gnn":
+            models = {name: self._fit(name, each, *self.choice(each)) for name, each in observed.items()}
+            observed = {name: each for name, each in observed.items() if self.tries_networks(each)}
+        if observed:
+            with _blaming_the_spec():
+                surrogates, self.weights = self._networks.resume(observed, self._last_weights)
+            for name, each in observed.items():
+                network = ResultModel(surrogates[name], each, self.encoder.plain, why=self.choice(each)[1])
+                models[name] = better_of(models[name], network) if name in models else network
+        return models
+
+    @cached_property
+    def _networks(self) -> "Networks":
+        from loopdesign.planning.networks import Networks  # PyTorch Geometric is slow to import.
+
+        return Networks(self)
+
+    def tries_networks(self, observed: Observations) -> bool:
+        """Whether `auto` also trains graph networks, to use them if they do better."""
+        return self._suits_networks and len(observed.targets) >= ROWS_WORTH_NETWORKS and not observed.lots.shape[1]
+
+    def network(self, name: str, observed: Observations) -> ResultModel:
+        """Graph networks that know only these results and the prior data."""
+        with _blaming_the_spec():
+            return ResultModel(self._networks.fit({name: observed})[name], observed, self.encoder.plain)
 
     @cached_property
     def priors(self) -> dict[str, ResultModel]:
@@ -157,6 +219,7 @@ class Models:
             encoder.plain,
             encoder.raw,
             tuple(Similarity(*likeness) for likeness in encoder.likenesses),
+            self._device,
         )
 
     def _fit(self, name: str, observed: Observations, kind: str, why: str = "") -> ResultModel:

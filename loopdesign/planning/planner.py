@@ -15,7 +15,7 @@ from loopdesign.domain import standing
 from loopdesign.domain.axes import Array
 from loopdesign.domain.errors import counted
 from loopdesign.domain.quiet import quiet
-from loopdesign.domain.records import AWAITED, Experiment, Role, Status
+from loopdesign.domain.records import AWAITED, Batch, Experiment, Role, Status
 from loopdesign.planning import forecasts
 from loopdesign.planning.acquisition import Acquisition
 from loopdesign.planning.aim import Aim
@@ -42,7 +42,10 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, offer: Offer, experiments: Sequence[Experiment], batch_number: int) -> None:
+    def __init__(
+        self, offer: Offer, experiments: Sequence[Experiment], batch_number: int, batches: Sequence[Batch] = ()
+    ) -> None:
+        self._batches = batches
         self.offer, self.space, self.spec, self.experiments = offer, offer.space, offer.spec, experiments
         self.rows = self.space.pack([experiment.values for experiment in experiments])
         self.rng = np.random.default_rng([self.spec.seed, batch_number])
@@ -50,7 +53,7 @@ class Planner:
 
     @cached_property
     def models(self) -> Models:
-        return Models(self.offer, self.experiments, self.rows)
+        return Models(self.offer, self.experiments, self.rows, batches=self._batches)
 
     @cached_property
     def aim(self) -> Aim | None:
@@ -242,4 +245,5 @@ class Planner:
             "best_predicted": forecasts.best_predicted(judge.aim),
             "expected_gain": sum(math.exp(pick.score) for pick in picks if pick.score is not None),
             "given_up": dict(selection.given_up),
+            **({"weights": self.models.weights} if self.models.weights else {}),
         }

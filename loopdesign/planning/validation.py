@@ -5,6 +5,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,15 @@ from loopdesign.domain.axes import Array, Indices
 from loopdesign.domain.cluster import spread
 from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.planning.folds import Folding
-from loopdesign.planning.models import Models, ResultModel
+from loopdesign.planning.models import Models, ResultModel, better_of
 from loopdesign.planning.observations import Observations, of_failures
 from loopdesign.surrogates.base import Data
 from loopdesign.surrogates.choice import KINDS, Z90, Builder
 from loopdesign.surrogates.threads import threads_for
 
 log = logging.getLogger(__name__)
-MODELS = ("auto", *KINDS, "ridge", "lasso", "kernel-ridge", "mean")
+USUAL_MODELS = ("auto", *KINDS, "ridge", "lasso", "kernel-ridge", "mean")
+MODELS = (*USUAL_MODELS, "gnn")
 _MOST_FOR_KERNEL_RIDGE, _MOST_FOR_ITS_SEARCH = 5000, 1000
 
 
@@ -38,8 +40,10 @@ def validate(models: Models, folding: Folding, names: Sequence[str] | None) -> d
     for name in names or ():
         if name not in MODELS:
             raise InputError(f'There is no model "{name}". {suggestion(name, MODELS)}')
+        if name == "gnn" and not models.spec.has_graphs:
+            raise InputError('The model "gnn" needs a molecule, structure or composition, and this campaign has none.')
     scores = {
-        name: _validate_result(models, name, observed, folding, names or MODELS)
+        name: _validate_result(models, name, observed, folding, names or USUAL_MODELS)
         for name, observed in models.observations().items()
     }
     if (failures := of_failures(models.experiments)).differ:
@@ -60,11 +64,14 @@ def _validate_result(
         with threads_for(len(models.experiments)):
             known, encoded = observed.rows(train), models.encode(models.rows[observed.experiments[test]])
             build = Builder(data.rows(torch.from_numpy(train)))
+            network = cache(partial(models.network, result, known))
             for name in names:
                 kind = models.choice(known)[0] if name == "auto" else name
-                if kind in KINDS:
-                    mean, deviation = ResultModel(build(kind), known, data.plain, prior).reading(encoded, error)
-                    found[name] = _scores(observed.targets[test], mean, deviation)
+                if kind in (*KINDS, "gnn"):
+                    model = network() if kind == "gnn" else ResultModel(build(kind), known, data.plain, prior)
+                    if name == "auto" and models.tries_networks(known):
+                        model = better_of(model, network())
+                    found[name] = _scores(observed.targets[test], *model.reading(encoded, error))
                 elif kind != "kernel-ridge" or len(data) <= _MOST_FOR_KERNEL_RIDGE:
                     mean = _baseline(kind, _inputs(build.data), known.targets, _inputs(data)[test])
                     found[name] = _scores(observed.targets[test], mean, None)

@@ -45,6 +45,8 @@ class Data:
     plain: int = 0
     raw: int = 0
     similarities: tuple[Similarity, ...] = ()
+    device: str = "cpu"
+    """Where a large exact GP keeps its factor and scores. All that goes in and out stays on the CPU."""
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -57,6 +59,11 @@ class Data:
     def alike(self) -> list[Tensor]:
         """(n, n) for each similarity."""
         return [similarity(self.features, self.features) for similarity in self.similarities]
+
+
+def trust(readings: Tensor, known_variance: Tensor, spread: float) -> Tensor:
+    """Each row's weight in a model that fits no noise, which is taken to be a tenth of the targets' variance."""
+    return 1 / (1 / readings + known_variance / (0.1 * spread))
 
 
 class Prediction(NamedTuple):

@@ -14,6 +14,8 @@ from loopdesign.surrogates.trees import Trees
 KINDS = ("gp", "forest", "random-forest", "boosted", "blend")
 # Below this, trees would take a large share of the time for a batch.
 ROWS_WORTH_TREES = 1000
+# Below this, graph networks have too little to learn from to be worth training on trial.
+ROWS_WORTH_NETWORKS = 1000
 Z90 = 1.6449
 
 

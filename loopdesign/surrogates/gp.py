@@ -18,6 +18,7 @@ from loopdesign.surrogates.kernel import BlockKernel
 
 EXACT_ROWS = 5000
 INDUCING_ROWS = 2000
+ROWS_WORTH_A_DEVICE = 1000
 _CHUNK = 500
 _SPARSE_HELD_OUT = 2000
 
@@ -36,6 +37,7 @@ class BlockGP(Surrogate):
         self.noise = noise * self.scale**2
         self._row_noise = noise_of(self.data, noise)
         self.exact = len(data) <= EXACT_ROWS
+        self._device = data.device if self.exact and len(data) > ROWS_WORTH_A_DEVICE else "cpu"
         if self.exact:
             self._factorise()
         else:
@@ -43,16 +45,17 @@ class BlockGP(Surrogate):
         self.name = "gp" if self.exact else "sparse gp"
 
     def _against_basis(self, features: Tensor) -> Tensor:
+        features = features.to(self._device)
         if len(features) <= _CHUNK or len(self._basis) <= _CHUNK:
             return self.kernel.forward(features, self._basis)
         return torch.cat([self.kernel.forward(chunk, self._basis) for chunk in features.split(_CHUNK)])
 
     def _factorise(self) -> None:
-        self._basis = self.data.features
+        self._basis = self.data.features.to(self._device)
         covariance = self._against_basis(self._basis)
-        covariance.diagonal().add_(self._row_noise)
+        covariance.diagonal().add_(self._row_noise.to(self._device))
         self._factor = torch.linalg.cholesky(covariance)
-        self._weights = torch.cholesky_solve(self.data.targets[:, None], self._factor)[:, 0]
+        self._weights = torch.cholesky_solve(self.data.targets[:, None].to(self._device), self._factor)[:, 0]
         self._rotation: Tensor | None = None
 
     def _factorise_sparse(self) -> None:
@@ -80,9 +83,9 @@ class BlockGP(Surrogate):
 
     def predict(self, features: Tensor) -> Prediction:
         cross = self._against_basis(features)
-        root = self._whitened(cross) if self._rotation is None else self._whitened(cross) @ self._rotation
+        root = (self._whitened(cross) if self._rotation is None else self._whitened(cross) @ self._rotation).cpu()
         variance = self.kernel.forward(features, features, diag=True) - torch.linalg.vector_norm(root, dim=1) ** 2
-        mean = self.shift + self.scale * (cross @ self._weights)
+        mean = self.shift + self.scale * (cross @ self._weights).cpu()
         return Prediction(mean, self.scale**2 * variance.clamp_min(1e-12), features, root)
 
     def covariance(self, first: Prediction, second: Prediction) -> Tensor:
@@ -91,20 +94,20 @@ class BlockGP(Surrogate):
 
     def means(self, features: Tensor) -> Tensor:
         parts = [self._against_basis(part) @ self._weights for part in features.split(_CHUNK)]
-        return self.shift + self.scale * torch.cat(parts)
+        return self.shift + self.scale * torch.cat(parts).cpu()
 
     def fitted(self) -> Tensor:
         if not self.exact:
             return self.means(self.data.features)
-        return self.shift + self.scale * (self.data.targets - self._row_noise * self._weights)
+        return self.shift + self.scale * (self.data.targets - self._row_noise * self._weights.cpu())
 
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
         """Closed-form leave-one-out, at the fitted hyperparameters."""
         data = self.data
         if self.exact:
-            variance = 1 / torch.cholesky_inverse(self._factor).diagonal()
-            mean = data.targets - self._weights * variance
+            variance = 1 / torch.cholesky_inverse(self._factor).diagonal().cpu()
+            mean = data.targets - self._weights.cpu() * variance
         else:
             mean, variance = torch.full((2, len(data)), math.nan, dtype=data.targets.dtype)
             rows = torch.arange(0, len(data), len(data) // _SPARSE_HELD_OUT + 1)

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from loopdesign.surrogates.base import Data, Prediction, Surrogate
+from loopdesign.surrogates.base import Data, Prediction, Surrogate, trust
 from loopdesign.surrogates.fitting import typical_hyperparameters
 from loopdesign.surrogates.kernel import matern_parts
 
@@ -103,7 +103,7 @@ class Trees(Surrogate):
         )
 
     def _grow(self, data: Data, trees: int) -> _Voter:
-        weights = 1 / (1 / data.readings + data.known_variance / (0.1 * self._spread))
+        weights = trust(data.readings, data.known_variance, self._spread)
         grow = _boosted if self.name == "boosted" else _forest
         return grow(self.name, self._inputs(data.features), data.targets.numpy(), weights.numpy(), trees)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from loopdesign.domain.axes import Mask
 from loopdesign.domain.errors import InputError, counted
+from loopdesign.domain.neighbours import FURTHEST, neighbours
 from loopdesign.domain.records import Experiment
 from loopdesign.domain.spec import Spec
 from loopdesign.domain.structures import SITE, atoms_of, structure_label, structure_text
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 MAX_ATOMS = 2000
 _HEAVIEST = 103
-_NEAREST, _THINNEST = 0.3, 0.5
 _REFERENCE = re.compile(r"(?P<file>.+?)(@(?P<index>-?\d+))?(#(?P<site>\d+(, *\d+)*))?")
 
 
@@ -93,8 +93,7 @@ class StructureReader:
         return frames[int(index or 0)]
 
     def _value(self, atoms: "Atoms", listed: str | None = None) -> str:
-        if fault := _fault(atoms):
-            raise CellError(f"the structure {fault}.")
+        _check(atoms)
         site = self._site(atoms, listed)
         if not site.any() and (self._spec.site is not None or self._readout == "site"):
             raise CellError("the structure has no tagged site. Tag its atoms, or list them as in slab.cif#12,13.")
@@ -115,21 +114,15 @@ class StructureReader:
         return np.asarray(marks != 0)
 
 
-def _fault(atoms: "Atoms") -> str | None:
-    from scipy.spatial import KDTree
-
+def _check(atoms: "Atoms") -> None:
     if not 0 < len(atoms) <= MAX_ATOMS:
-        return f"has {len(atoms):,} atoms, expected 1 to {MAX_ATOMS:,}"
-    if not (np.abs(np.vstack([atoms.positions, atoms.cell.array])) < 1e6).all():
-        return "has a position or cell that is not a number of ångströms"
+        raise CellError(f"the structure has {len(atoms):,} atoms, expected 1 to {MAX_ATOMS:,}.")
     if atoms.numbers.min() < 1 or atoms.numbers.max() > _HEAVIEST:
-        return "has an atom that is no element from H to Lr"
+        raise CellError("the structure has an atom that is no element from H to Lr.")
     shares = atoms.info.get("occupancy")
     if isinstance(shares, dict) and any(share != 1 for site in shares.values() for share in site.values()):
-        return "has partly occupied sites. Give an ordered cell"
-    if atoms.pbc.any() and np.linalg.svd(atoms.cell.array[atoms.pbc], compute_uv=False).min() < _THINNEST:
-        return "is periodic, but its cell is flat or missing"
-    # Crowded atoms would have a vast number of neighbours. They are usually in other units than ångströms.
-    if close := KDTree(atoms.get_positions(wrap=atoms.pbc.any())).query_pairs(_NEAREST):
-        return "has atoms {} and {} less than {} Å apart".format(*min(close), _NEAREST)
-    return None
+        raise CellError("the structure has partly occupied sites. Give an ordered cell.")
+    try:
+        neighbours(atoms, FURTHEST)
+    except InputError as error:
+        raise CellError(f"the structure cannot be used: {error}") from None

@@ -108,10 +108,10 @@ def test_each_bad_structure_is_refused_by_row(pool):
         "holds 28 structures": "pool.extxyz",
         "Write pool.extxyz@0": "pool.extxyz@28",
         "the structure's are 0 to 0": "pool.extxyz@0#1",
-        "atoms 0 and 1 less than": Atoms("H2", [[0, 0, 0], [0, 0, 0.07]]),
-        "cell is flat or missing": Atoms("H", pbc=True),
+        "only 0.07 Å apart": Atoms("H2", [[0, 0, 0], [0, 0, 0.07]]),
+        "cell is missing or flat": Atoms("H", pbc=True),
         "no element": Atoms("X"),
-        "not a number": Atoms("H", [[np.nan, 0, 0]]),
+        "numbers for their positions": Atoms("H", [[np.nan, 0, 0]]),
         "partly occupied": Atoms("Fe", info={"occupancy": {"0": {"Fe": 0.5, "Ni": 0.5}}}),
         "not extended XYZ": "2\n\nH 0 0 0",
     }

@@ -1,6 +1,7 @@
 """The fast path against GPyTorch and BoTorch, given the same model built from their own parts."""
 
 import math
+from dataclasses import replace
 
 import gpytorch
 import pytest
@@ -144,3 +145,12 @@ def test_threads_are_restored():
         assert torch.get_num_threads() == 1
     assert torch.get_num_threads() == 2
     torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_large_gp_on_cuda_agrees_with_the_cpu():
+    data, new = sample(gp_module.ROWS_WORTH_A_DEVICE + 1), points(700, 2)
+    cpu, cuda = (BlockGP(replace(data, device=device), typical_hyperparameters(data)) for device in ("cpu", "cuda"))
+    found, expected = ((m.predict(new), m.means(new), m.fitted(), m.held_out) for m in (cuda, cpu))
+    assert cuda._factor.is_cuda
+    assert_close(found, expected, rtol=1e-6, atol=1e-6)

@@ -201,7 +201,7 @@ class Ensemble:
                 if progress >= 1:
                     return
 
-        while progress < 1:
+        while training.epochs and progress < 1:
             yield epoch()
 
 

@@ -33,6 +33,10 @@ class Library:
     """Graphs of one kind: "molecule", "structure" or "composition". docs/gnn.md lists the arrays."""
 
     def __init__(self, arrays: Mapping[str, Any], device: torch.device | str = "cpu") -> None:
+        self.hold(arrays, device)
+
+    def hold(self, arrays: Mapping[str, Any], device: torch.device | str) -> None:
+        """Other graphs of the same kind may take the place of the first."""
         self.arrays = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
         self.kind = "structure" if "distances" in arrays else "composition" if "amounts" in arrays else "molecule"
         self.atom_counts, self.edge_counts = self["atom_counts"].long(), self["edge_counts"].long()

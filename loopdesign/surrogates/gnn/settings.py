@@ -29,6 +29,7 @@ class Architecture:
 class Training:
     """A member stops after `patience` epochs without a better held-out error, and keeps its best weights.
 
+    With no `epochs` the weights stay as they are, and only scales and variances are fitted.
     With `cpu_seconds` the schedule follows the clock and not `epochs`, so the result is not repeatable.
     """
 

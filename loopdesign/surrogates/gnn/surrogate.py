@@ -1,5 +1,7 @@
 """One head of a fitted ensemble, as the planner and BoTorch see it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -12,7 +14,7 @@ _ROWS_FOR_LENGTH = 500
 
 
 class GraphSurrogate(Surrogate):
-    """Features are a column of indices per library and then the numbers.
+    """Features are a column of indices per library and then the numbers, unless `rows` reads them otherwise.
 
     `features` are those that the ensemble was fitted to, and `measured` picks the rows that have this objective.
 
@@ -23,10 +25,15 @@ class GraphSurrogate(Surrogate):
     name = "gnn"
 
     def __init__(
-        self, ensemble: Ensemble, features: Tensor, objective: int = 0, measured: Tensor | slice = slice(None)
+        self,
+        ensemble: Ensemble,
+        features: Tensor,
+        objective: int = 0,
+        measured: Tensor | slice = slice(None),
+        rows: Callable[[Tensor], Rows] | None = None,
     ) -> None:
         super().__init__()
-        self.ensemble, self.objective = ensemble, objective
+        self.ensemble, self.objective, self._rows = ensemble, objective, rows
         mean, variance = (part[measured, objective] for part in ensemble.held_out)
         self._held_out = mean, variance
         own = self._forecast(features[measured])
@@ -37,7 +44,8 @@ class GraphSurrogate(Surrogate):
         self._length = float(apart.nanmedian().nan_to_num()) / 2 or 1.0
 
     def _forecast(self, features: Tensor) -> Forecast:
-        return self.ensemble.predict(Rows.of(features, len(self.ensemble.libraries)))
+        rows = self._rows(features) if self._rows else Rows.of(features, len(self.ensemble.libraries))
+        return self.ensemble.predict(rows)
 
     def predict(self, features: Tensor) -> Prediction:
         forecast = self._forecast(features)

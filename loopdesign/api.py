@@ -162,12 +162,12 @@ class Campaign:
         write_replay_report(folder, found)
         return found
 
-    def step(self) -> Turn:
+    def step(self, *, report: bool = True) -> Turn:
         """Collect results, propose for the lab's free slots, hand over, and write the batch's report."""
         turn = turns.take_turn(self._workspace)
-        if turn.batch:
+        if report and turn.batch:
             write_batch_report(self._workspace, turn.batch)
-        elif turn.ended:
+        elif report and turn.ended:
             write_summary(self._workspace)
         return turn
 

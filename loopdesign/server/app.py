@@ -25,7 +25,7 @@ def create_app(campaign: Campaign, token: str, hosts: Sequence[str]) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.service = Service(campaign)
         yield
-        app.state.service.worker.close()
+        app.state.service.close()
 
     app = FastAPI(
         title="loopdesign",

@@ -107,13 +107,13 @@ def reject(form: Form) -> str:
 @_posted_to("/edit")
 def edit(form: Form) -> str:
     action = methodcaller("edit", form.text("id"), form.under("set"), reason=form.text("reason"))
-    return f"Edited {form.text('id')} into {', '.join(form.service.worker.call(action, form.who))}."
+    return f"Edited {form.text('id')} into {', '.join(form.service.planner.call(action, form.who))}."
 
 
 @_posted_to("/add")
 def add(form: Form) -> str:
     action = methodcaller("add", form.under("set"), reason=form.text("reason"))
-    return f"Added {', '.join(form.service.worker.call(action, form.who))}."
+    return f"Added {', '.join(form.service.planner.call(action, form.who))}."
 
 
 def _taken(form: Form, campaign: Campaign, intake: Intake) -> str:

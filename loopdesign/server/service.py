@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from operator import methodcaller
@@ -18,16 +19,23 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    """`problems` are those of the last step."""
+    """Reports have a worker of their own, so that no hand-over waits for one. `problems` are the last step's."""
 
     def __init__(self, campaign: Campaign) -> None:
-        self.folder, self.worker = campaign.folder, Worker(campaign.folder)
+        self.folder = campaign.folder
+        self.planner, self._reporter = Worker(self.folder), Worker(self.folder)
+        self._reports = ThreadPoolExecutor(1)
         self.stepping = False
         self.problems: list[str] = []
         self.report_facts = lru_cache(4)(self._report_facts)
         self._campaign, self._lock = campaign, threading.RLock()
         self._wanted = False
         self._stepped_at: dict[str, Any] | None = None
+
+    def close(self) -> None:
+        self._reports.shutdown(wait=False, cancel_futures=True)
+        self.planner.close()
+        self._reporter.close()
 
     @contextmanager
     def campaign(self, who: str = "") -> Iterator[Campaign]:
@@ -36,7 +44,7 @@ class Service:
             yield self._campaign
 
     def _report_facts(self, batch: int) -> dict[str, Any]:
-        facts: dict[str, Any] = self.worker.call(methodcaller("page_facts", batch))
+        facts: dict[str, Any] = self._reporter.call(methodcaller("page_facts", batch))
         return facts
 
     def step(self) -> None:
@@ -63,17 +71,24 @@ class Service:
                 if not self.stepping:
                     return
             try:
-                self.problems = self.worker.call(_step)
+                turn = self.planner.call(methodcaller("step", report=False))
+                self.problems = [problem for intake in turn.intakes for problem in intake.problems]
+                if turn.batch or turn.ended:
+                    self._reports.submit(self._write_report, turn.batch)
             except Exception as error:
-                known = isinstance(error, LoopdesignError | OSError)
-                self.problems = [str(error) if known else f"The step failed: {type(error).__name__}: {error}"]
-                self._stepped_at = None
+                self.problems, self._stepped_at = [f"The step failed. {_told(error)}"], None
             for problem in self.problems:
                 log.warning("%s", problem)
 
+    def _write_report(self, batch: int | None) -> None:
+        try:
+            self._reporter.call(methodcaller("report", batch))
+        except Exception as error:
+            log.warning("A report was not written; `loopdesign report` writes it. %s", _told(error))
 
-def _step(campaign: Campaign) -> list[str]:
-    return [problem for intake in campaign.step().intakes for problem in intake.problems]
+
+def _told(error: Exception) -> str:
+    return str(error) if isinstance(error, LoopdesignError | OSError) else f"{type(error).__name__}: {error}"
 
 
 def _service(request: Request) -> Service:

@@ -1,4 +1,4 @@
-"""A second process for all that fits a model, so that requests are answered meanwhile."""
+"""Another process for what fits a model, so that requests are answered meanwhile."""
 
 import logging
 import multiprocessing
@@ -36,7 +36,9 @@ class Worker:
         try:
             return pool.submit(_act, self._folder, action, who).result()
         except BrokenProcessPool:
-            if pool is self._pool and not self._lifeline.closed:
+            if self._lifeline.closed:
+                raise LoopdesignError("The server was stopped.") from None
+            if pool is self._pool:
                 self._pool = self._new_pool()
             raise LoopdesignError(
                 "The process that fits the models was killed. The record is safe: try again."

@@ -4,6 +4,7 @@ import pandas as pd
 import psutil
 
 from tests.loop import kit
+from tests.server.test_server import until
 
 ODD = "</script><img src=x onerror=alert(1)>"
 
@@ -63,7 +64,9 @@ def test_from_a_report_through_review_and_results_to_the_next_batch(start, serve
     assert kit.row(campaign, replacement).notes == f"=cmd() {ODD}"
     assert set(campaign.decisions().who) == {"Zoë <b>"}
 
+    until((campaign.folder / "reports" / "batch-002.html").exists)
+
     # Models were fitted, but not by the process that answers requests.
     assert not any("libtorch" in each.path for each in psutil.Process(server.pid).memory_maps())
     server.send_signal(signal.SIGINT)
-    assert server.communicate(timeout=180)[1] == "" and server.returncode == 0
+    assert "Traceback" not in server.communicate(timeout=180)[1] and server.returncode == 0

@@ -20,7 +20,7 @@ _SUMMARY_WIDTH = 12
 class Rows(NamedTuple):
     """n experiments: (n, libraries) `graphs`, where -1 means none, and (n, any) `numbers`.
 
-    For a result that every atom has, (n,) `atoms` gives each row's site in place of the tags.
+    For a result that each tagged atom has, such as its charge, (n,) `atoms` says which is the row's site.
     """
 
     graphs: Tensor

@@ -35,8 +35,8 @@ class Training:
 
     epochs: int = 30
     patience: int = 15
-    rate: float = 0.004
-    decay: float = 0.1
+    rate: float = 0.01
+    decay: float = 0.3
     batch: int = 64
     cpu_seconds: float | None = None
 

@@ -4,15 +4,14 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from benchmarks.measuring import measure
 
 
-def chemprop_ensemble(program: str, table: Path, target: str, members: int, kept: Path) -> dict[str, Any]:
-    """Test predictions per member, and the time taken less the program's start-up. Also written to `kept`."""
+def run_chemprop(program: str, table: Path, target: str, members: int, kept: Path) -> None:
+    """Write to `kept` each member's test predictions, and the time taken less the program's start-up."""
 
     def train(*options: object) -> None:
         subprocess.run([program, "train", *map(str, options)], check=True, stdout=subprocess.DEVNULL)
@@ -25,6 +24,4 @@ def chemprop_ensemble(program: str, table: Path, target: str, members: int, kept
         found = sorted(Path(folder).rglob("test_predictions.csv"))
         predictions = [pd.read_csv(path)[target].tolist() for path in found]
     result = {"predictions": predictions, "cpu": usage.cpu - start_up.cpu, "wall": usage.wall - start_up.wall}
-    kept.parent.mkdir(parents=True, exist_ok=True)
     kept.write_text(json.dumps(result))
-    return result

@@ -1,0 +1,1 @@
+"""The graph networks' benchmarks. `prepare` saves tensors, from which the others run."""

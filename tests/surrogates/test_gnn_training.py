@@ -32,7 +32,8 @@ def molecules():
 
 @pytest.fixture(scope="module")
 def structures():
-    return structure_graphs(map(molecule, ["H2O", "NH3", "CH4", "CO2", "HCN", "C2H2", "C2H4", "H2CO", "CH3OH", "N2H4", "H2O2", "HCOOH"]))
+    names = ["H2O", "NH3", "CH4", "CO2", "HCN", "C2H2", "C2H4", "H2CO", "CH3OH", "N2H4", "H2O2", "HCOOH"]
+    return structure_graphs(map(molecule, names))
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 """A deep ensemble whose members train together, stop early one by one, and give calibrated variances."""
 
-import itertools
 import math
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,15 +10,14 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from loopdesign.surrogates.gnn.calibration import Calibration
-from loopdesign.surrogates.gnn.library import Library, spans
+from loopdesign.surrogates.gnn.library import Library
 from loopdesign.surrogates.gnn.network import Network, Outputs, Rows
 from loopdesign.surrogates.gnn.optimiser import Optimiser
+from loopdesign.surrogates.gnn.schedule import Stopping, epochs
 from loopdesign.surrogates.gnn.settings import Architecture, Device, Training, resolve_device
 
 _USUAL_SHAPE, _USUAL_TRAINING = Architecture(), Training()
 _FEWEST_FOLDS = 5
-_FEWEST_BATCHES, _SMALLEST_BATCH = 12, 16
-_WARM_UP = 0.05
 _ROWS_AT_ONCE = 4096
 _CPU_FLOATS = 1 << 21
 _GPU_BYTES_PER_FLOAT = 256
@@ -166,43 +163,19 @@ class Ensemble:
         watched, room = held.any(0), self._room()
         checked, checks = rows.at(watched), (weights * held[:, :, None])[:, watched]
         goals, lessons = (part.to(self.device, rows.numbers.dtype) for part in (targets, weights * ~held[:, :, None]))
-        optimiser, stopping = Optimiser(self.network, training.decay), _Stopping(self.network, training.patience)
-        for epoch in self._epochs(_groups(rows).cpu(), taught, training):
-            for index, progress in epoch:
+        optimiser, stopping = Optimiser(self.network, training.decay), Stopping(self.network, training.patience)
+        for epoch in epochs(_groups(rows).cpu(), taught, training, self.seed):
+            for index, rate in epoch:
                 outputs = self.network(rows.at(index), room)
                 errors = outputs.mean - goals[index]
                 fit = torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), reduction="none")
                 surprise = errors.detach().square() * (-outputs.log_variance).exp() + outputs.log_variance
                 loss = ((fit + surprise) * lessons[:, index]).mean(1).sum()
-                optimiser.step(loss, training.rate * min(progress / _WARM_UP, max(1.02 - progress, 0.02)))
+                optimiser.step(loss, rate)
             errors = (self._outputs(checked).mean - targets[watched]).square()
             if stopping.all_stopped((errors * checks).sum((1, 2))):
                 break
         stopping.restore()
-
-    def _epochs(self, groups: Tensor, taught: Tensor, training: Training) -> Iterator[Iterator[tuple[Tensor, float]]]:
-        """Each epoch's batches of rows, with the share of the schedule that each completes."""
-        generator = torch.Generator().manual_seed(self.seed)
-        ordered = taught.nonzero()[:, 0][groups[taught].argsort(stable=True)]
-        counts = groups[ordered].unique_consecutive(return_counts=True)[1]
-        starts = counts.cumsum(0) - counts
-        size = min(training.batch, max(len(counts) // _FEWEST_BATCHES, _SMALLEST_BATCH))
-        batches, began, steps = math.ceil(len(counts) / size), time.process_time(), itertools.count(1)
-        progress = 0.0
-
-        def epoch() -> Iterator[tuple[Tensor, float]]:
-            nonlocal progress
-            for chosen in torch.randperm(len(counts), generator=generator).tensor_split(batches):
-                if training.cpu_seconds is None:
-                    progress = next(steps) / (training.epochs * batches)
-                else:
-                    progress = (time.process_time() - began) / training.cpu_seconds
-                yield ordered[spans(starts[chosen], counts[chosen])[0]].to(self.device), progress
-                if progress >= 1:
-                    return
-
-        while training.epochs and progress < 1:
-            yield epoch()
 
 
 class _Scale(NamedTuple):
@@ -220,28 +193,6 @@ class _Scale(NamedTuple):
 
     def restored(self, columns: Tensor) -> Tensor:
         return self.centre + self.deviation * columns
-
-
-class _Stopping:
-    """Keeps each member's best weights. One that has stopped is still computed, but its best are final."""
-
-    def __init__(self, network: Network, patience: int) -> None:
-        self.weights, self.patience = [weight.data for weight in network.parameters()], patience
-        self.best = [weight.clone() for weight in self.weights]
-        self.lowest = torch.full((network.members,), math.inf, dtype=torch.float64)
-        self.waited = torch.zeros(network.members, dtype=torch.long)
-
-    def all_stopped(self, errors: Tensor) -> bool:
-        # A tie counts as better, so a member with nothing held out trains to the end.
-        better = (errors <= self.lowest) & (self.waited < self.patience)
-        self.lowest, self.waited = torch.where(better, errors, self.lowest), torch.where(better, 0, self.waited + 1)
-        for best, weight in zip(self.best, self.weights, strict=True):
-            best[better] = weight[better]
-        return bool((self.waited >= self.patience).all())
-
-    def restore(self) -> None:
-        for best, weight in zip(self.best, self.weights, strict=True):
-            weight.copy_(best)
 
 
 def _groups(rows: Rows) -> Tensor:

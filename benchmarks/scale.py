@@ -30,7 +30,7 @@ RESULTS, BATCH, BLOCK, MIN_DISTANCE, PER_ELEMENT, PER_SUPPORT = 500, 48, 4, 0.1,
 LONG_HISTORY = 50_000
 
 
-def _plate_spec() -> dict[str, object]:
+def plate_spec() -> dict[str, object]:
     sizes = {"total": 100, "step": 1, "min_components": 5, "max_components": 5}
     numbers: dict[str, dict[str, object]] = {
         name: {"type": "number", "range": [low, high], "step": step} for name, (low, high, step) in NUMBERS.items()
@@ -62,7 +62,7 @@ def _scaled_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: (table[name] - low) / (high - low) for name, (low, high, _) in NUMBERS.items()})
 
 
-def _plate_results(count: int) -> pd.DataFrame:
+def plate_results(count: int) -> pd.DataFrame:
     """Random recipes, whose activity has an effect per element and support, a best set of conditions, and noise."""
     rng = np.random.default_rng(0)
     amounts = np.zeros((count, len(ELEMENTS)))
@@ -106,10 +106,10 @@ def _plate_faults(batch: pd.DataFrame, tried: pd.DataFrame) -> list[str]:
 
 
 def plate() -> tuple[Usage, list[str]]:
-    results = _plate_results(RESULTS)
+    results = plate_results(RESULTS)
 
     def work() -> pd.DataFrame:
-        with started(_plate_spec()) as campaign:
+        with started(plate_spec()) as campaign:
             campaign.tell(results)
             return campaign.propose()
 
@@ -167,8 +167,8 @@ def long_numbers() -> tuple[Usage, list[str]]:
 
 
 def long_plate() -> tuple[Usage, list[str]]:
-    results = _plate_results(LONG_HISTORY)
-    batch, usage = _from_history(_plate_spec(), results)
+    results = plate_results(LONG_HISTORY)
+    batch, usage = _from_history(plate_spec(), results)
     return usage, _plate_faults(batch, results)
 
 

@@ -42,7 +42,10 @@ def times(case: str) -> dict[str, Usage]:
     with CASES[case][0]() as campaign:
         campaign.propose()
         command = partial(
-            subprocess.run, [sys.executable, ROOT / "cli.py", "report", campaign.folder], check=True, capture_output=True
+            subprocess.run,
+            [sys.executable, ROOT / "cli.py", "report", campaign.folder],
+            check=True,
+            capture_output=True,
         )
         found = {"after proposing": measure(campaign.report)[1], "the command": measure(command)[1]}
         shutil.rmtree(campaign.folder / ".loopdesign" / "cache")

@@ -1,5 +1,7 @@
 """How different two experiments are, from 0 to 1: the mean over the parameters."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -12,13 +14,14 @@ from loopdesign.encoding.molecules import tanimoto
 _UNKNOWN = 0.5
 
 
-def distances(space: Space, first: Array, second: Array) -> Array:
-    """(first, second). Put the shorter list first."""
-    total = np.zeros((len(first), len(second)))
-    for axis in space.axes.values():
+def distances(space: Space, first: Array, second: Array, weights: Mapping[str, float] | None = None) -> Array:
+    """(first, second). Put the shorter list first. Without `weights` all parameters count the same."""
+    total, weights = np.zeros((len(first), len(second))), weights or dict.fromkeys(space.axes, 1.0)
+    for name, weight in weights.items():
+        axis = space.axes[name]
         difference = _difference(axis, first[:, axis.columns], second[:, axis.columns])
-        total += np.nan_to_num(np.minimum(difference, 1.0), nan=_UNKNOWN, copy=False)
-    return total / len(space.axes)
+        total += weight * np.nan_to_num(np.minimum(difference, 1.0), nan=_UNKNOWN, copy=False)
+    return total / sum(weights.values())
 
 
 def alike(space: Space, first: Array, second: Array, within: float) -> Mask:

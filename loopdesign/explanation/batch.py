@@ -1,7 +1,8 @@
 """All that is found about one batch, from the models that chose it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 _MOST_EXPLAINED = 96
 _WALKS, _FEWEST_WALKS = 64, 8
 # The most pairs of an altered row and a training row for the Shapley values of one result, which is a few seconds.
-_EFFORT = 40_000_000
+_EFFORT = 80_000_000
 _SAME_MODEL = 0.01
 
 
@@ -42,9 +43,9 @@ def explain(models: Models, earlier: Sequence[Experiment], proposals: Sequence[E
             "The model was fitted again for these explanations, and differs from the one that chose the batch. "
             "The contributions add up to its predictions, not to the stored ones."
         )
-    tried = models.rows[np.unique(np.concatenate([model.rows for model in models.own.values()]))]
-    nearest = [forecast["nearest"][0]["distance"] for forecast in forecasts.values()]
-    novel = novelties(space, tried, np.array([rows[id] for id in forecasts]), nearest)
+    tried = np.unique(np.concatenate([model.rows for model in models.own.values()]))
+    ids, proposed = [earlier[index].id for index in tried], np.array([rows[id] for id in forecasts])
+    novel = novelties(space, models.rows[tried], ids, proposed, _weights(results.values()))
     return Findings(results, dict(zip(forecasts, novel, strict=True)), lay_out(models, earlier, rows), notes)
 
 
@@ -69,6 +70,16 @@ def _explain_result(models: Models, name: str, model: ResultModel, proposed: Map
         doubts.opinions(models, name, proposed),
         *doubts.held_out(models, model),
     )
+
+
+def _weights(results: Iterable[ResultFindings]) -> dict[str, float]:
+    """Each parameter's importance, summed over the results, which have an equal say."""
+    weights: dict[str, float] = defaultdict(float)
+    for found in results:
+        sizes = {factor.parameter: size for factor, size in found.importance if factor.component is None}
+        for name, size in sizes.items():
+            weights[name] += size / sum(sizes.values())
+    return weights
 
 
 def _background(probe: Probe, proposals: int) -> Array:

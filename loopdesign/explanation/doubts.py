@@ -16,7 +16,7 @@ from loopdesign.surrogates.choice import Builder
 _RIVALS = ("gp", "forest")
 _FEWEST_RESULTS, _MOST_FOR_A_RIVAL = 10, 1000
 _MOST_HELD_OUT, _MOST_SUSPECTS = 400, 8
-_FALSE_ALARMS = 0.01
+_FALSE_ALARMS, _WELL_OUTSIDE = 0.01, 2.5
 
 
 def opinions(models: Models, name: str, proposed: Mapping[str, Array]) -> list[Opinion]:
@@ -50,7 +50,8 @@ def held_out(models: Models, model: ResultModel) -> tuple[list[HeldOut], list[He
     # A wild result inflates the fitted noise and so hides itself. The median miss is not misled.
     scale = max(float(np.median(scores)) / norm.ppf(0.75), 0.5)
     limit = scale * norm.isf(_FALSE_ALARMS / 2 / len(held)) if len(held) >= _FEWEST_RESULTS else np.inf
-    odd = np.flatnonzero((scores > limit) & (misses > measured.std()))
+    # The only result with some ligand is hard to predict, but its interval says so.
+    odd = np.flatnonzero((scores > max(limit, _WELL_OUTSIDE * model.widening)) & (misses > measured.std()))
     suspects = held[odd[np.argsort(-scores[odd], kind="stable")[:_MOST_SUSPECTS]]]
 
     def described(rows: np.ndarray) -> list[HeldOut]:

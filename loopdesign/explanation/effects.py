@@ -54,7 +54,7 @@ class Effects:
         if self.probe.is_choice(column) or len(levels) <= most:
             return np.asarray(np.sort(levels[np.argsort(-counts, kind="stable")[:most]]))
         absent = [0.0] if self.probe.is_component[column] and levels[0] == 0 else []
-        shares = np.linspace(0.02, 0.98, most - len(absent))
+        shares = (np.arange(most - len(absent)) + 0.5) / (most - len(absent))
         return np.unique([*absent, *np.quantile(values[values > 0] if absent else values, shares, method="nearest")])
 
     def _averages(self, columns: list[int], settings: list[tuple[float, ...]]) -> Array:
@@ -102,6 +102,8 @@ class Effects:
         Swapping their amounts would not do, since each dilutes the other and so any two would seem to interact.
         """
         rows, tried = self._base[:_SWAPS_PER_PAIR], self.probe.tried
+        # As with a swap, it counts only as often as experiments differ in both.
+        both = differ(rows[:, pair], self._donor[:_SWAPS_PER_PAIR, pair]).all(axis=1)
         total = rows[:, mixture].sum(axis=1)
         usual = [np.median(tried[tried[:, column] > 0, column]) / total.mean() for column in pair]
         blends = np.stack([rows] * 4)
@@ -109,7 +111,9 @@ class Effects:
             shares = np.minimum(usual, _MOST_ADDED) * added
             blend[:, mixture] *= 1 - shares.sum()
             blend[:, pair] += np.outer(total, shares)
-        return np.asarray(np.array([1, -1, -1, 1]) @ self.probe(blends))
+        surplus = np.zeros(len(rows))
+        surplus[both] = np.array([1, -1, -1, 1]) @ self.probe(blends[:, both])
+        return surplus
 
     def _interaction(self, first: int, second: int, strength: float) -> Interaction:
         down, across = (self._levels(column, _PAIR_LEVELS) for column in (first, second))

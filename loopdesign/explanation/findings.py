@@ -81,10 +81,14 @@ class ResultFindings:
 
 @dataclass(frozen=True)
 class Novelty:
-    """How a proposal lies outside the data. `beyond` has each factor's nearest tried level, None if it is new."""
+    """How a proposal lies outside the data. `beyond` has each factor's nearest tried level, None if it is new.
+
+    `likest` is the id of the nearest result, with each parameter weighed by its importance.
+    """
 
     beyond: list[tuple[Factor, float | None]]
     remote: bool
+    likest: str
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Whether a proposal lies outside the data, where a model can only extrapolate."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from loopdesign.domain.axes import Array, ChoiceAxis
@@ -14,23 +16,26 @@ _FEWEST_FOR_SPACING = 5
 _SLACK = 0.05
 
 
-def novelties(space: Space, tried: Array, proposed: Array, nearest: list[float]) -> list[Novelty]:
-    """`nearest` is each proposal's distance from the data."""
-    usual, factors = _usual_spacing(space, tried), factors_of(space)
+def novelties(
+    space: Space, tried: Array, ids: list[str], proposed: Array, weights: Mapping[str, float]
+) -> list[Novelty]:
+    """`ids` are those of the `tried` rows. Distances weigh each parameter by how much it matters."""
+    usual, factors, found = _usual_spacing(space, tried, weights), factors_of(space), []
     seen = [np.unique(values[~np.isnan(values)]) for values in tried.T]
-    return [
-        Novelty([each for f in zip(factors, row, seen, strict=True) for each in _beyond(space, *f)], apart > usual)
-        for row, apart in zip(proposed, nearest, strict=True)
-    ]
+    for rows in np.array_split(proposed, len(proposed) // _SPACINGS + 1):
+        for row, apart in zip(rows, distances(space, rows, tried, weights), strict=True):
+            beyond = [each for parts in zip(factors, row, seen, strict=True) for each in _beyond(space, *parts)]
+            found.append(Novelty(beyond, bool(apart.min() > usual), ids[apart.argmin()]))
+    return found
 
 
-def _usual_spacing(space: Space, tried: Array) -> float:
+def _usual_spacing(space: Space, tried: Array, weights: Mapping[str, float]) -> float:
     """How far a tried recipe is from the next, at most, for nearly all of them."""
     distinct = tried[np.sort(np.unique(space.keys(tried), return_index=True)[1])]
     if len(distinct) < _FEWEST_FOR_SPACING:
         return np.inf
     chosen = evenly(np.arange(len(distinct)), _SPACINGS)
-    apart = distances(space, distinct[chosen], distinct)
+    apart = distances(space, distinct[chosen], distinct, weights)
     apart[np.arange(len(chosen)), chosen] = np.inf
     return float(np.quantile(apart.min(axis=1), _USUAL, method="higher")) * (1 + _SLACK)
 

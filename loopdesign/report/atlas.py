@@ -20,6 +20,7 @@ from loopdesign.report.snapshot import Snapshot
 PROJECTIONS = {"pca": "principal components", "mds": "multidimensional scaling", "tsne": "t-SNE"}
 GROUPINGS = {"kmeans": "k-means", "mixture": "a Gaussian mixture", "hierarchy": "Ward's hierarchy"}
 _MOST_GROUPS, _RECIPES_PER_GROUP = 6, 4
+_NEARLY = 0.85
 _TYPICAL, _MOST_TRAITS = 0.7, 4
 
 
@@ -60,6 +61,7 @@ class Atlas:
     projection: str
     grouping: str
     share: float | None
+    sampled: bool
     points: list[Point]
     groups: list[Group]
 
@@ -80,9 +82,9 @@ def gather_atlas(view: Snapshot, layout: Layout | None, options: MapOptions) -> 
         for label, name in names.items()
     ]
     share = sum(layout.shares[:2]) if options.projection == "pca" else None
-    return Atlas(
-        PROJECTIONS[options.projection], GROUPINGS[options.grouping], share, points, groups * (len(groups) > 1)
-    )
+    sampled = any(experiment.id not in layout.places for experiment in view.measured)
+    ways = PROJECTIONS[options.projection], GROUPINGS[options.grouping]
+    return Atlas(*ways, share, sampled, points, groups if len(groups) > 1 else [])
 
 
 def _projected(places: Array, projection: str) -> Array:
@@ -101,7 +103,7 @@ def _projected(places: Array, projection: str) -> Array:
 
 
 def _grouped(places: Array, grouping: str) -> Indices:
-    """Into as many groups as give the best silhouette."""
+    """Into the most groups whose silhouette is nearly the best, since two halves tell little."""
     from sklearn.cluster import AgglomerativeClustering, KMeans
     from sklearn.metrics import silhouette_score
     from sklearn.mixture import GaussianMixture
@@ -114,7 +116,9 @@ def _grouped(places: Array, grouping: str) -> Indices:
     most = min(len(np.unique(places, axis=0)) // _RECIPES_PER_GROUP, _MOST_GROUPS)
     tried = (builders[grouping](count).fit_predict(places) for count in range(2, most + 1))
     split = [labels for labels in tried if np.ptp(labels)]
-    return np.asarray(max(split, key=lambda labels: silhouette_score(places, labels), default=[0] * len(places)))
+    scores = np.array([silhouette_score(places, labels) for labels in split])
+    good = np.flatnonzero(scores >= _NEARLY * scores.max(initial=0))
+    return np.asarray(split[good[-1]] if len(good) else np.zeros(len(places), int))
 
 
 def _group(view: Snapshot, name: str, members: list[Experiment], everyone: list[Experiment]) -> Group:

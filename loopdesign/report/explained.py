@@ -18,7 +18,7 @@ _KEPT = TypeAdapter(tuple[str, Findings])
 
 def findings_of(workspace: Workspace, view: Snapshot) -> Findings:
     """`view` is the campaign when its last batch was proposed."""
-    if view.batch is None:
+    if view.batch is None or not view.measured:
         return Findings()
     path = workspace.folder / CACHE / f"findings-{view.batch.number:03d}.json"
     # A store that was put back from a copy may go on to another batch of the same number.

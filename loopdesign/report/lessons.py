@@ -80,7 +80,10 @@ def _choices(spec: Spec, found: Dependence, style: str) -> list[Bar]:
 def _pair(spec: Spec, found: Interaction, unit: str | None, style: str) -> Pair:
     known = [mean for row in found.means for mean in row if mean is not None]
     low, high = min(known, default=0.0), max(known, default=0.0)
-    rows, columns = ([level_text(spec, f, v) for v in vs] for f, vs in zip(found.factors, found.levels, strict=True))
+    rows, columns = (
+        [level_text(spec, factor, level if isinstance(level, str) else float(figure(level))) for level in levels]
+        for factor, levels in zip(found.factors, found.levels, strict=True)
+    )
     return Pair(
         (factor_name(spec, found.factors[0]), factor_name(spec, found.factors[1])),
         Bar("strength", found.strength, with_unit(figure(found.strength, 2), unit)),

@@ -55,10 +55,10 @@ def _verdict(stored: dict[str, Any], score: Score | None) -> tuple[Literal["good
         return "poor", "no better than guessing the mean"
     if score and score.count >= _FEW_RESULTS and score.rmse >= _BETTER * score.rmse_of_mean:
         return "fair", "fits the results so far, but has not beaten the mean on new ones"
-    if stored["rows"] < _FEW_RESULTS:
-        return "fair", "beats guessing the mean, on few results"
     if error >= _CLEARLY_BETTER * plain:
         return "fair", "a little better than guessing the mean"
+    if stored["rows"] < _FEW_RESULTS:
+        return "fair", "beats guessing the mean, on few results"
     return "good", "beats guessing the mean"
 
 

@@ -17,7 +17,10 @@ _NEGLIGIBLE = 1e-3
 
 @dataclass(frozen=True)
 class Proposal:
-    """`held` says, for each result that has come in, whether it lies in its 90% interval. `forecast` is as stored."""
+    """`held` says, for each result that has come in, whether it lies in its 90% interval. `forecast` is as stored.
+
+    `likest` is the result that is most like it in what matters, unless that is among the `nearest`.
+    """
 
     shown: Shown
     rank: int | None
@@ -32,6 +35,7 @@ class Proposal:
     figures: dict[str, str]
     carried: dict[str, str]
     nearest: list[tuple[Shown, str]]
+    likest: Shown | None
     forecast: dict[str, Any]
     why: Why
 
@@ -112,7 +116,8 @@ def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None, fin
         figures["Sample"] = experiment.sample
     exact = {name: value for name in predicted if (value := exact_result(experiment, name)) is not None}
     why = gather_why(spec, findings, experiment, predicted) if findings else Why()
-    gain = forecast.get("expected_improvement")
+    gain, near_ids = forecast.get("expected_improvement"), [near["id"] for near in forecast.get("nearest", ())]
+    likest = findings.novelty[experiment.id].likest if findings and experiment.id in findings.novelty else None
     return Proposal(
         shown=Shown.of(spec, experiment),
         rank=forecast.get("rank"),
@@ -130,6 +135,7 @@ def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None, fin
             (Shown.of(spec, view.record.by_id[near["id"]]), figure(round(near["distance"], 4), 2))
             for near in forecast.get("nearest", ())
         ],
+        likest=Shown.of(spec, view.record.by_id[likest]) if likest and likest not in near_ids else None,
         forecast=forecast,
         why=why,
     )

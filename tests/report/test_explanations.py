@@ -100,6 +100,18 @@ def test_new_values_are_outside_the_data_and_refinements_are_not(start, report):
         assert {"air": "Within the range of the data", "argon": "no result yet with gas argon"}[row.gas] in page[row.id]
 
 
+def test_the_result_most_alike_in_what_matters_is_shown_beside_the_nearest(start, report):
+    old = catalysts()
+    campaign = start(CATALYST + HISTORY, {"old.csv": old})
+    campaign.propose()
+    page = report(campaign)
+    alike = {each["shown"]["id"]: each for each in page.facts["proposals"]["each"] if each["likest"]}
+    assert alike
+    for id, proposal in alike.items():
+        assert f"{proposal['likest']['id']} {proposal['likest']['source']} most alike in what matters" in page[id]
+        assert proposal["likest"]["measured"]["y"] > proposal["nearest"][0][0]["measured"]["y"]
+
+
 def test_a_slipped_decimal_point_is_suspect_until_it_is_corrected(start, report, summary):
     old = line()
     old.loc[12, "y"] *= 10

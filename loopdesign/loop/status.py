@@ -54,6 +54,8 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
             ).strip()
     if summary["overdue"]:
         return f"{summary['overdue'][0]} is overdue. Look at the lab, then wait on or `loopdesign cancel` it."
+    if unsent and workspace.locks.has_runner():
+        return "Nothing: `loopdesign run` is at work, and hands them over."
     if summary["in_doubt"] or unsent:
         return "Run `loopdesign step` to finish handing experiments to the lab."
     lab, awaited = lab_class(spec.lab.plugin), awaited_from_lab(workspace)

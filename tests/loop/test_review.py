@@ -207,6 +207,7 @@ def test_run_waits_for_decisions_and_then_hands_over(start, lab):
             person.reject(waiting[0], reason="no")
         elif waiting and len(turns) > 3:
             person.approve(waiting[0])
+            assert "loopdesign step" not in person.status()["next"]
         elif not waiting and not lab:
             for id in [experiment.id for experiment in person.outstanding()]:
                 kit.tell(person, id, y=1)

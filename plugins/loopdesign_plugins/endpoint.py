@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from loopdesign.lab import InputError, LabOptions
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
 
 class Endpoint(LabOptions):
     host: str = Field(pattern=r"^[\w.:-]+$", description="a host name or IP address")

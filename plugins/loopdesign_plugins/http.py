@@ -23,10 +23,10 @@ from loopdesign.lab import (
     Receipt,
     Setting,
 )
+from loopdesign_plugins.endpoint import LOOPBACK
 
 _MOST_BYTES = 16 << 20
 _POLLS_BETWEEN_ROLL_CALLS = 30
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HELD = ("queued", "running", "done")
 
 
@@ -195,7 +195,7 @@ def _check(options: HttpOptions) -> None:
             ", and not the token itself."
         )
     parts = urlsplit(options.url)
-    if parts.scheme == "http" and parts.hostname not in _LOOPBACK and not options.token_over_http:
+    if parts.scheme == "http" and parts.hostname not in LOOPBACK and not options.token_over_http:
         raise InputError(
             "campaign.toml, lab.url: the token would cross the network unencrypted. "
             "Use https, or on a network that you trust set `token_over_http = true`."

@@ -20,7 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
 
 from loopdesign.lab import Delivery, Handover, InputError, Lab, LabError, NotSent, Presence, Receipt, Setting
-from loopdesign_plugins.endpoint import Endpoint
+from loopdesign_plugins.endpoint import LOOPBACK, Endpoint
 
 log = logging.getLogger("loopdesign.lab")
 
@@ -35,7 +35,7 @@ class MqttOptions(Endpoint):
     def _check_login(self) -> Self:
         if self.password_env and not self.username:
             raise ValueError("found `password_env` without `username`. Add it")
-        if self.password_env and not self.tls and self.host not in ("localhost", "127.0.0.1", "::1"):
+        if self.password_env and not self.tls and self.host not in LOOPBACK:
             raise ValueError("with tls = false the password would cross the network as plain text. Use TLS")
         return self
 

@@ -56,6 +56,10 @@ def row(campaign, id):
     return campaign.export().set_index("id").loc[id]
 
 
+def statuses(campaign):
+    return campaign.export()["status"].tolist()
+
+
 def stored(campaign):
     """The record as another process would find it."""
     record = Record(Home(campaign.folder, read_spec_text(campaign.folder)).open(create=False))

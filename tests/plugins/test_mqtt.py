@@ -16,6 +16,7 @@ from loopdesign.loop.checking import check_lab
 from loopdesign.testing import Bench, LabContract
 from tests.faults.rigs.mqtt import TOPIC, Broker, MqttRobot, free_port, lab_table
 from tests.faults.robot import SPEC, YIELD
+from tests.loop.kit import statuses
 
 PAGE = (Path(__file__).parents[2] / "docs/labs/mqtt.md").read_text(encoding="utf-8")
 PASSWORD = "swordfish-7731"
@@ -30,10 +31,6 @@ def remote(robot, tmp_path):
 @pytest.fixture
 def spec(remote):
     return "budget = 2" + SPEC + lab_table(remote.broker.port, timeout=60)
-
-
-def statuses(campaign):
-    return campaign.export()["status"].tolist()
 
 
 class TestMqtt(LabContract):

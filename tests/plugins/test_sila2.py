@@ -9,6 +9,7 @@ from loopdesign.loop.checking import check_lab
 from loopdesign.testing import Bench, LabContract
 from tests.faults.rigs.sila2 import COMMAND, Instrument, feature, lab_table
 from tests.faults.robot import SPEC, YIELD
+from tests.loop.kit import statuses
 
 MIXING = """
 name = "mixing"
@@ -38,10 +39,6 @@ def instrument(robot):
 @pytest.fixture
 def spec(instrument):
     return "budget = 2" + SPEC + lab_table(instrument.port, timeout=60)
-
-
-def statuses(campaign):
-    return campaign.export()["status"].tolist()
 
 
 def finish(campaign):

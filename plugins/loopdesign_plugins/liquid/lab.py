@@ -78,7 +78,7 @@ class LiquidLab(SheetLab):
             jobs.append(replace(job, position=job.position or wells[sample]))
             if not plate.number(jobs[-1].position):
                 raise InputError(f"the plate has no well for {job.id}. Cancel the experiments that do not fit on it.")
-        told = {"plate well": [job.position for job in jobs]} if wells else {}
+        told = {"plate well": [str(job.position) for job in jobs]} if wells else {}
         return replace(handover, jobs=jobs, sheet=handover.sheet.assign(**told))
 
     def _mix(self, handover: Handover) -> tuple[dict[str, Mixture], dict[str, str]]:

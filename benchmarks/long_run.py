@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("--experiments", type=int, default=2000)
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--flat", action="store_true", help="equal results, so that no model is fitted")
+    parser.add_argument("--command", action="store_true", help="the same, from the `command` lab as slots come free")
     arguments = parser.parse_args()
     logging.getLogger("loopdesign").addHandler(logging.NullHandler())
     proposing._plan = _timed("planning", proposing._plan)
@@ -56,6 +57,8 @@ def main() -> None:
         "objectives": {"y": {}},
         "lab": {"plugin": "python", "function": f"benchmarks.long_run:{'flat' if arguments.flat else 'bowl'}"},
     }
+    if arguments.command:
+        spec["lab"] = {"plugin": "command", "command": ["echo", '{"y": 1}'], "workers": 2}
     megabytes: list[float] = []
 
     def watch(_: Turn) -> None:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import pandas as pd
 
 from loopdesign.domain import cluster
+from loopdesign.domain.errors import LabError
 from loopdesign.domain.parameters import Section
 from loopdesign.domain.spec import Spec
 from loopdesign.tables.writer import parameter_columns
@@ -24,7 +25,7 @@ class CannotMake(Exception):
     """Raised by a `python` lab's function for a recipe that cannot be made."""
 
 
-class NotSent(Exception):
+class NotSent(LabError):
     """Raised by `submit` when it is certain that nothing reached the lab, so that sending again is safe."""
 
 
@@ -129,7 +130,7 @@ class Lab(ABC, Generic[OptionsT]):
         self.timeout = setting.spec.lab.timeout or self.timeout
 
     def connect(self) -> None:
-        """Called at the start of each step. What fails here fails before anything is in doubt."""
+        """Called before every turn, and by `check`. What fails here fails before anything is in doubt."""
 
     def close(self) -> None:
         """Called when `step` or `run` ends, and after a failed call. `connect` may follow."""

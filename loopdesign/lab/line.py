@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from loopdesign.domain.errors import LabError, LoopdesignError, sentence
-from loopdesign.lab.base import Lab, NotSent
+from loopdesign.lab.base import Lab
 
 T = TypeVar("T")
 _GRACE_SECONDS = 2.0
@@ -40,7 +40,7 @@ class Line:
                     "If it needs longer, raise `timeout` under [lab]."
                 )
             return future.result()
-        except (LoopdesignError, NotSent):
+        except LoopdesignError:
             raise
         except Exception as error:
             raise LabError(sentence(f"The {self.name} lab failed: {type(error).__name__}: {error}")) from error

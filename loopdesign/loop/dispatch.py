@@ -14,7 +14,7 @@ from loopdesign.lab.base import Handover, Job, NotSent, Presence, Receipt
 from loopdesign.lab.line import Line
 from loopdesign.loop.answers import as_text, read_answers, take_delivery
 from loopdesign.loop.intake import Intake, Taker
-from loopdesign.loop.logbook import Paused
+from loopdesign.loop.logbook import Paused, pause_reason
 from loopdesign.loop.stopping import uninterrupted
 from loopdesign.loop.views import run_sheet
 from loopdesign.loop.workspace import Workspace
@@ -98,6 +98,8 @@ class Dispatcher:
             self._failures.append(f"{first.id}: {first.lost or [*first.notes[-1:], 'the equipment failed'][0]}")
 
     def pause_if_failing(self) -> None:
+        if pause_reason(self.record):
+            self._failures.clear()  # They date from before the cause was mended.
         if len(self._failures) >= self.spec.lab.max_failures and not self.lab.attended:
             times = counted(len(self._failures), "time")
             raise Paused(f"The {self.name} lab failed {times} in a row. The last was {sentence(self._failures[-1])}")

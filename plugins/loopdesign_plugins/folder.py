@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -57,6 +58,7 @@ class FolderLab(Lab[FolderOptions]):
     def __init__(self, setting: Setting, options: FolderOptions) -> None:
         super().__init__(setting, options)
         self.outbox, self.inbox = setting.folder / options.outbox, setting.folder / options.inbox
+        self._copies = setting.folder / ".loopdesign" / "reading"
         self._nimo = options.preset == "nimo"
         self.refills = not self._nimo
         self._read: dict[str, tuple[tuple[int, int] | None, list[str]]] = {}
@@ -95,11 +97,12 @@ class FolderLab(Lab[FolderOptions]):
         ending = self.options.marker
         marked = (path.with_name(path.name.removesuffix(ending)) for path in self.inbox.glob(f"?*{ending}"))
         for path in [self.inbox / nimo.RESULTS] if self._nimo else sorted(marked):
-            if (content := self._whole(path)) is not None:
-                yield self._by_order(content) if self._nimo else self._by_id(path, content)
+            if copy := self._whole(path):
+                yield self._by_order(copy) if self._nimo else self._by_id(copy)
 
     def acknowledge(self, delivery: Delivery, problems: Sequence[str]) -> None:
         path, (as_read, refusals) = self.inbox / delivery.name, self._read.pop(delivery.name)
+        (self._copies / path.name).unlink()
         if state(path) != as_read:
             return  # Written again since it was read: the next step takes in the difference.
         # In this order, so that a crash never leaves a marker for a later file to pass under.
@@ -126,35 +129,31 @@ class FolderLab(Lab[FolderOptions]):
         chosen = self.options.send or (amounts if self._nimo else list(sheet.columns))
         return sheet.reindex(columns=chosen).rename(columns=self.options.columns)
 
-    def _whole(self, path: Path) -> bytes | None:
-        """The file's content, if its marker came after its last change and any size that it states is right."""
+    def _whole(self, path: Path) -> Path | None:
+        """A copy that the robot cannot write to, if the marker came after the last change and states no other size."""
         marker, before = self._marker(path), state(path)
         if before is None or not marker.exists():
             return None
         marked, stated = marker.stat(), re.search(rb"bytes=(\d+)", marker.read_bytes())
         if max(marked.st_mtime_ns, marked.st_ctime_ns) >= before[0] and (not stated or int(stated[1]) == before[1]):
-            content = path.read_bytes()
+            self._copies.mkdir(parents=True, exist_ok=True)
+            copy = shutil.copyfile(path, self._copies / path.name)
             if state(path) == before:
                 self._told.discard(path)
                 self._read[path.name] = before, []
-                return content
+                return copy
         if path not in self._told:
             self._told.add(path)
             log.warning("%s does not match %s. It is taken in once it is whole and marked again.", path, marker.name)
         return None
 
-    def _by_id(self, path: Path, content: bytes) -> Delivery:
-        # A copy is read, which the robot cannot write to meanwhile.
-        copy = self.setting.folder / ".loopdesign" / "reading" / path.name
-        for earlier in copy.parent.glob("*"):
-            earlier.unlink()
-        write_whole(copy, content)
+    def _by_id(self, copy: Path) -> Delivery:
         ours = {theirs: name for name, theirs in self.options.columns.items()}
-        return Delivery(path.name, copy, self.options.encoding, self.options.decimal, columns=ours)
+        return Delivery(copy.name, copy, self.options.encoding, self.options.decimal, columns=ours)
 
-    def _by_order(self, content: bytes) -> Delivery:
+    def _by_order(self, copy: Path) -> Delivery:
         names = self.options.result_columns or list(self.setting.spec.results)
-        text = content.decode(self.options.encoding or "utf-8-sig", errors="replace")
+        text = copy.read_text(self.options.encoding or "utf-8-sig", errors="replace")
         delivery, refusals = nimo.delivery(text, self._sent(""), names)
         self._read[nimo.RESULTS][1].extend(refusals)
         return delivery

@@ -49,9 +49,10 @@ class _Answer(NamedTuple):
     request: str
     status: int
     text: str
+    excerpt: str
 
     def __str__(self) -> str:
-        return f"{self.request} answered {self.status} {' '.join(self.text.split())[:200]}".strip()
+        return f"{self.request} answered {self.status} {self.excerpt}".strip()
 
     def succeeded(self) -> "_Answer":
         if not 200 <= self.status < 300:
@@ -109,7 +110,7 @@ class HttpLab(Lab[HttpOptions]):
         # Asked before the results are, so that a robot may forget an experiment as soon as its result is ready.
         forgotten = self._roll_call(awaited)
         for report in self._ready():
-            yield Delivery(report.key or report.id, [report.results | {"id": report.id}])
+            yield Delivery(report.key or report.id, [self._hidden(report.results) | {"id": report.id}])
         if forgotten:
             yield Delivery("the robot", lost=dict.fromkeys(forgotten, "the robot no longer knows it"))
 
@@ -154,22 +155,34 @@ class HttpLab(Lab[HttpOptions]):
         try:
             with urllib3.PoolManager(ca_certs=ca_file and str(self.setting.folder / ca_file)) as pool:
                 response = pool.request(
-                    method, url, json=body, headers=sent, timeout=self.timeout, retries=False, preload_content=False
+                    method,
+                    url,
+                    json=body,
+                    headers=sent,
+                    timeout=self.timeout,
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
                 )
                 with response:
                     content = b"".join(_limited(response.stream(), url))
         except urllib3.exceptions.ConnectTimeoutError as error:
-            why = f"{url} cannot be reached ({error.__cause__})"
-            raise (NotSent(why) if method == "POST" else LabError(f"The http lab failed: {why}.")) from None
+            raise NotSent(f"{url} cannot be reached ({error.__cause__}).") from None
         except urllib3.exceptions.HTTPError as error:
             raise LabError(self._hidden(f"The http lab failed: {method} {url}: {error}.")) from None
-        return _Answer(f"{method} {url}", response.status, self._hidden(content.decode("utf-8-sig", errors="replace")))
+        text = content.decode("utf-8-sig", errors="replace")
+        return _Answer(f"{method} {url}", response.status, text, " ".join(self._hidden(text).split())[:200])
 
-    def _hidden(self, text: str) -> str:
+    def _hidden(self, said: Any) -> Any:
         """A robot may quote the token back, in an error or in its notes."""
-        for spelling in {self._token, json.dumps(self._token)[1:-1], self._token.replace("/", r"\/")} - {""}:
-            text = text.replace(spelling, "[token]")
-        return text
+        if isinstance(said, dict):
+            return {self._hidden(key): self._hidden(value) for key, value in said.items()}
+        if isinstance(said, list):
+            return [self._hidden(each) for each in said]
+        if isinstance(said, str) and self._token:
+            for spelling in (self._token, json.dumps(self._token)[1:-1], self._token.replace("/", r"\/")):
+                said = said.replace(spelling, "[token]")
+        return said
 
 
 def _limited(chunks: Iterable[bytes], url: str) -> Iterable[bytes]:

@@ -1,12 +1,10 @@
 """Real processes and signals. `python -m benchmarks.faults` runs the first two at length."""
 
-import time
-
 import pytest
 
 from loopdesign.commands.app import app
 from tests.faults.crowd import jostle
-from tests.faults.driver import LABS, PATIENCE_SECONDS, RANDOM, forked, torment
+from tests.faults.driver import LABS, PATIENCE_SECONDS, RANDOM, forked, torment, wait_until
 from tests.faults.robot import SPEC
 
 
@@ -25,13 +23,6 @@ def _command(*arguments):
     app([*map(str, arguments)])
 
 
-def _until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 SLOW = """
 import pathlib, time
 here = pathlib.Path(__file__).parent
@@ -48,9 +39,9 @@ def test_sigterm_lets_the_lab_answer_and_a_second_does_not(start, signals, first
     campaign = start(f'{SPEC}[lab]\nplugin = "python"\nfunction = "lab.py:measure"', {"lab.py": SLOW})
     log = campaign.folder / "loopdesign.log"
     with forked(_command, "run", campaign.folder) as runner:
-        _until((campaign.folder / "begun").exists)
+        wait_until((campaign.folder / "begun").exists)
         runner.terminate()
-        _until(lambda: "Stopping once the lab has answered" in log.read_text())
+        wait_until(lambda: "Stopping once the lab has answered" in log.read_text())
         runner.terminate() if signals == 2 else (campaign.folder / "go").touch()
         runner.join(PATIENCE_SECONDS)
         assert runner.exitcode == 0
@@ -61,12 +52,12 @@ def test_a_second_runner_stands_by_and_a_step_leaves_the_lab_to_the_first(start)
     campaign = start(f'{SPEC}[lab]\nplugin = "folder"')
     log = campaign.folder / "loopdesign.log"
     with forked(_command, "run", campaign.folder) as first:
-        _until(lambda: log.exists() and "Waiting for 2 results" in log.read_text())
+        wait_until(lambda: log.exists() and "Waiting for 2 results" in log.read_text())
         with forked(_command, "run", campaign.folder) as second:
             assert campaign.step().left_to_runner and "is at work" in campaign.status()["next"]
             assert log.read_text().count("Waiting for 2 results") == 1
             first.kill()
-            _until(lambda: log.read_text().count("Waiting for 2 results") == 2)
+            wait_until(lambda: log.read_text().count("Waiting for 2 results") == 2)
             second.terminate()
             second.join(PATIENCE_SECONDS)
             assert second.exitcode == 0

@@ -1,6 +1,5 @@
 import json
 import sys
-import time
 
 import psutil
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from loopdesign import InputError, LabError
 from loopdesign.loop import turns
 from loopdesign.loop.workspace import Workspace
+from tests.faults.driver import wait_until
 from tests.loop.kit import CATALYST, PARAMETERS, spec
 
 PRELUDE = "import json, os, pathlib, subprocess, sys, time\njob = json.load(sys.stdin)\n"
@@ -74,6 +74,21 @@ def test_a_program_that_keeps_failing_pauses_the_loop(lab):
     assert campaign.status()["statuses"] == {"equipment": 3}
 
 
+def test_failures_from_before_a_pause_do_not_pause_the_loop_again(lab):
+    code = """
+while not (job["id"].startswith("E0001") or pathlib.Path("paused").exists()):
+    time.sleep(0.02)
+sys.exit("no gas")
+"""
+    campaign = lab(code, "max_failures = 1\ntimeout = 100", budget=2, size=2)
+    with pytest.raises(LabError, match="no gas"):
+        run(campaign)
+    (campaign.folder / "paused").touch()
+    wait_until(lambda: any(campaign.folder.glob("runs/ended/*")))
+    (campaign.folder / "rig.py").write_text("print('{\"y\": 1}')")
+    assert run(campaign)[-1].ended and campaign.status()["statuses"] == {"equipment": 2, "done": 2}
+
+
 def test_a_run_past_its_timeout_is_stopped_with_its_children_and_is_in_doubt(start):
     command = json.dumps(["sh", "-c", "sleep 600 & echo $! > child; wait"])
     campaign = start(spec(f'[lab]\nplugin = "command"\ncommand = {command}\ntimeout = 2', top="budget = 1"))
@@ -92,9 +107,7 @@ print('{"y": 1}')
 """
     campaign = lab(code, "timeout = 100", budget=3, size=3)
     begun, queued, _ = (e.id for e in turns.take_turn(Workspace(campaign.folder, create=False)).proposed)
-    deadline = time.monotonic() + 100
-    while not (campaign.folder / begun).exists() and time.monotonic() < deadline:
-        time.sleep(0.02)
+    wait_until((campaign.folder / begun).exists)
     campaign.cancel(begun, queued, reason="wrong bottle")
     (campaign.folder / "go").touch()
     run(campaign, rounds=0)

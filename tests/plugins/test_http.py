@@ -1,5 +1,6 @@
 import os
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from loopdesign import InputError, LabError
 from loopdesign.commands.app import app
+from loopdesign.loop.checking import check_lab
 from loopdesign.loop.turns import run_turns, take_turn
 from loopdesign.loop.workspace import Workspace
 from tests.faults.rigs.http import EXAMPLE, serving
@@ -128,6 +130,15 @@ def test_a_spec_that_would_give_a_secret_away_is_refused_before_it_is_stored(fol
     with pytest.raises(InputError, match=message) as refusal:
         Workspace(path, create=True)
     assert "s3cr3t" not in str(refusal.value) and not (path / "campaign.db").exists()
+
+
+def test_a_certificate_has_to_be_trusted(folder, certificate):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(*certificate)
+    with serving(Scripted(), tls=tls) as lab:
+        with pytest.raises(LabError, match="certificate verify failed"):
+            check_lab(folder(spec(lab)))
+        assert "is ready" in check_lab(folder(spec(f'{lab}ca_file = "{certificate[0].as_posix()}"')))
 
 
 @pytest.mark.parametrize(("listening", "message"), [(False, "cannot be reached"), (True, "timed out")])

@@ -12,12 +12,14 @@ EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "campaigns/robot/robot.
 
 
 @contextmanager
-def serving(reactor, handler=EXAMPLE["Handler"], token=None, port=0):
-    with EXAMPLE["listen"](reactor, port, token, handler) as server:
+def serving(reactor, handler=EXAMPLE["Handler"], token=None, tls=None):
+    with EXAMPLE["listen"](reactor, 0, token, handler) as server:
         server.handle_error = lambda *_: None  # A killed runner breaks the pipe.
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield f'[lab]\nplugin = "http"\nurl = "http://127.0.0.1:{server.server_port}"\n'
+            yield f'[lab]\nplugin = "http"\nurl = "http{"s" * bool(tls)}://127.0.0.1:{server.server_port}"\n'
         finally:
             server.shutdown()
 

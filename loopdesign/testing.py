@@ -138,7 +138,8 @@ class LabContract:
         trial.finish(_ANSWERED, submit=submit)
 
     def test_a_result_is_kept_until_it_is_acknowledged(self, bench: Bench) -> None:
-        trial, seen = _Trial(bench), []
+        trial = _Trial(bench)
+        seen: list[object] = []
 
         def collect(real: Callable[..., Any], awaited: Any) -> Any:
             """The first delivery is read, and never committed."""

@@ -33,7 +33,8 @@ class Line:
                 raise LabError(f"The {self.name} lab is still busy with a call that was given up on.")
             if self.lab.timeout is None:
                 return method(*arguments)
-            future = _running[self._folder] = self._start(partial(method, *arguments))
+            future: Future[T] = self._start(partial(method, *arguments))
+            _running[self._folder] = future
             if not wait([future], self.lab.timeout + _GRACE_SECONDS).done:
                 raise LabError(
                     f"The {self.name} lab gave no answer in {self.lab.timeout:g} s. "

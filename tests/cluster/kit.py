@@ -4,20 +4,13 @@ import json
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 
 from distributed import Client
 
+from tests.loop.kit import until
+
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-
-
-def until(condition, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return found
 
 
 class Cluster:

@@ -10,9 +10,9 @@ from loopdesign import Campaign, ClusterError, InputError
 from loopdesign.domain.cluster import spread, using
 from loopdesign.encoding import library
 from loopdesign.planning import acquisition
-from tests.cluster.kit import Cluster, until
+from tests.cluster.kit import Cluster
 from tests.encoding.test_library import SMILES, SPEC, score
-from tests.loop.kit import append, spec, stored
+from tests.loop.kit import append, spec, stored, until
 
 LAB = """
 import os, pathlib, signal, time

@@ -87,13 +87,6 @@ def forked(target, *arguments):
         process.join()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def _kill(folder, where, draw):
     under_way = warm_processes().Event()
     with forked(_run_until_killed, folder, where, under_way) as runner:

@@ -4,8 +4,9 @@ import pytest
 
 from loopdesign.commands.app import app
 from tests.faults.crowd import jostle
-from tests.faults.driver import LABS, PATIENCE_SECONDS, RANDOM, forked, torment, wait_until
+from tests.faults.driver import LABS, PATIENCE_SECONDS, RANDOM, forked, torment
 from tests.faults.robot import SPEC
+from tests.loop.kit import until
 
 
 @pytest.mark.parametrize("lab", LABS)
@@ -39,9 +40,9 @@ def test_sigterm_lets_the_lab_answer_and_a_second_does_not(start, signals, first
     campaign = start(f'{SPEC}[lab]\nplugin = "python"\nfunction = "lab.py:measure"', {"lab.py": SLOW})
     log = campaign.folder / "loopdesign.log"
     with forked(_command, "run", campaign.folder) as runner:
-        wait_until((campaign.folder / "begun").exists)
+        until((campaign.folder / "begun").exists)
         runner.terminate()
-        wait_until(lambda: "Stopping once the lab has answered" in log.read_text())
+        until(lambda: "Stopping once the lab has answered" in log.read_text())
         runner.terminate() if signals == 2 else (campaign.folder / "go").touch()
         runner.join(PATIENCE_SECONDS)
         assert runner.exitcode == 0
@@ -52,12 +53,12 @@ def test_a_second_runner_stands_by_and_a_step_leaves_the_lab_to_the_first(start)
     campaign = start(f'{SPEC}[lab]\nplugin = "folder"')
     log = campaign.folder / "loopdesign.log"
     with forked(_command, "run", campaign.folder) as first:
-        wait_until(lambda: log.exists() and "Waiting for 2 results" in log.read_text())
+        until(lambda: log.exists() and "Waiting for 2 results" in log.read_text())
         with forked(_command, "run", campaign.folder) as second:
             assert campaign.step().left_to_runner and "is at work" in campaign.status()["next"]
             assert log.read_text().count("Waiting for 2 results") == 1
             first.kill()
-            wait_until(lambda: log.read_text().count("Waiting for 2 results") == 2)
+            until(lambda: log.read_text().count("Waiting for 2 results") == 2)
             second.terminate()
             second.join(PATIENCE_SECONDS)
             assert second.exitcode == 0

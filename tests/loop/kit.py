@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pandas as pd
 
@@ -87,6 +88,14 @@ def drop(campaign, table, name="results.csv"):
     earlier = path.stat().st_mtime - 5
     os.utime(path, (earlier, earlier))
     return path
+
+
+def until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
 
 
 def launch(*arguments, **options):

@@ -7,8 +7,7 @@ import pytest
 from loopdesign import InputError, LabError
 from loopdesign.loop import turns
 from loopdesign.loop.workspace import Workspace
-from tests.faults.driver import wait_until
-from tests.loop.kit import CATALYST, PARAMETERS, spec
+from tests.loop.kit import CATALYST, PARAMETERS, spec, until
 
 PRELUDE = "import json, os, pathlib, subprocess, sys, time\njob = json.load(sys.stdin)\n"
 
@@ -84,7 +83,7 @@ sys.exit("no gas")
     with pytest.raises(LabError, match="no gas"):
         run(campaign)
     (campaign.folder / "paused").touch()
-    wait_until(lambda: any(campaign.folder.glob("runs/ended/*")))
+    until(lambda: any(campaign.folder.glob("runs/ended/*")))
     (campaign.folder / "rig.py").write_text("print('{\"y\": 1}')")
     assert run(campaign)[-1].ended and campaign.status()["statuses"] == {"equipment": 2, "done": 2}
 
@@ -107,7 +106,7 @@ print('{"y": 1}')
 """
     campaign = lab(code, "timeout = 100", budget=3, size=3)
     begun, queued, _ = (e.id for e in turns.take_turn(Workspace(campaign.folder, create=False)).proposed)
-    wait_until((campaign.folder / begun).exists)
+    until((campaign.folder / begun).exists)
     campaign.cancel(begun, queued, reason="wrong bottle")
     (campaign.folder / "go").touch()
     run(campaign, rounds=0)

@@ -4,7 +4,7 @@ import pandas as pd
 import psutil
 
 from tests.loop import kit
-from tests.server.test_server import until
+from tests.loop.kit import until
 
 ODD = "</script><img src=x onerror=alert(1)>"
 

@@ -1,6 +1,5 @@
 import re
 import stat
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from loopdesign import InputError
 from loopdesign.server.app import MAX_UPLOAD_BYTES, Server
 from tests.loop import kit
+from tests.loop.kit import until
 
 QUEUE = '[lab]\nplugin = "server"\n'
 ODD = '"><img src=x onerror=alert(1)></script>'
@@ -26,14 +26,6 @@ def measure(recipe):
 def stepped(start, lab="", **options):
     campaign = start(kit.spec(lab, **options))
     return campaign, [experiment.id for experiment in campaign.step().proposed]
-
-
-def until(condition):
-    deadline = time.monotonic() + 180
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def claim(client, robot, key, **more):

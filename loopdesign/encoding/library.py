@@ -104,7 +104,7 @@ class Library:
     def _columns(self, name: str, codes: Indices) -> _Columns:
         """Training rows and short lists are compared with again and again, so the last few are kept."""
         key = name, codes.tobytes()
-        self._recent[key] = self._recent.pop(key, None) or self._prepare(name, codes)
+        self._recent[key] = self._recent.pop(key) if key in self._recent else self._prepare(name, codes)
         if len(self._recent) > _KEPT:
             del self._recent[next(iter(self._recent))]
         return self._recent[key]

@@ -60,7 +60,9 @@ def _frames(name: str) -> Iterator["Atoms"]:
                 connection.execute("SELECT 1 FROM systems LIMIT 1")
         for row in ase.db.connect(name, serial=True).select():
             atoms = row.toatoms()
-            atoms.info = {"id": row.id, **row.key_value_pairs}
+            # ASE keeps the key `id` for its own row number.
+            keys = {"id" if key == "experiment" else key: value for key, value in row.key_value_pairs.items()}
+            atoms.info = {"database_id": row.id, **keys}
             yield atoms
     elif kind in ("xyz", "extxyz"):
         # This reader seeks to each structure, which in a compressed file means starting over.

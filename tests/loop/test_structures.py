@@ -79,6 +79,16 @@ def test_history_in_any_format_is_the_same_as_its_candidates(pool, name):
     assert sorted(campaign.propose()["name"]) == ["Pt 27", "Pt 28"]
 
 
+def test_results_come_back_in_a_database(pool):
+    campaign = Campaign.start(pool())
+    batch, database = campaign.propose(2), ase.db.connect(campaign.folder / "results.db")
+    for id, place in zip(batch["id"], batch["crystal_file"], strict=True):
+        database.write(ase.io.read(f"{campaign.folder}/{place}"), experiment=id, y=2.5)
+    database.write(bulk("Fe"), y=1.0)
+    campaign.tell(campaign.folder / "results.db")
+    assert campaign.export()[["status", "y"]].to_numpy().tolist() == [["done", 2.5], ["done", 2.5], ["done", 1.0]]
+
+
 def test_the_record_keeps_a_structure_whose_file_is_edited_or_gone(pool):
     path = pool('[[history]]\nfile = "done.csv"')
     salt, iron = bulk("NaCl", "rocksalt", a=5.64, cubic=True), bulk("Fe")

@@ -72,7 +72,7 @@ def timed(format: str, count: int) -> dict[str, Usage]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
-    parser.add_argument("--tenfold", action="store_true", help="also a million rows, which needs 3 GB")
+    parser.add_argument("--tenfold", action="store_true", help="also a million rows, which needs 6 GB")
     options, rows = parser.parse_args(), []
 
     def show(format: str, count: int, step: str, usage: Usage, *judged: str) -> None:

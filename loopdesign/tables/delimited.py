@@ -32,7 +32,9 @@ def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderS
 def _decoded(name: str, content: bytes, encoding: str) -> str:
     try:
         return content.decode(encoding).removeprefix("\ufeff").removesuffix("\x1a")
-    except LookupError:
+    except UnicodeError:
+        raise  # The caller knows which options there are to suggest.
+    except (LookupError, ValueError):
         raise InputError(f'{name}: there is no `encoding` called "{encoding}".') from None
 
 

@@ -63,9 +63,11 @@ def open_table(
         return Table(spec, grid, shelf)
     if not isinstance(source, Path | str):
         raise InputError(f"Found a {type(source).__name__}, expected a pandas DataFrame or a file's path.")
-    path, options = Path(source), options or TableFile(file=str(source))
+    path = Path(source)
     if spec.structures and is_structure_file(path):
-        return Table(spec, structure_grid(path, next(iter(spec.structures)), options.skip_rows), shelf)
+        return Table(
+            spec, structure_grid(path, next(iter(spec.structures)), options.skip_rows if options else []), shelf
+        )
 
     def renamed(headings: Sequence[str]) -> list[str]:
         return [(renames or {}).get(heading, heading) for heading in headings]

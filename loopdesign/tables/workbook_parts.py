@@ -25,9 +25,11 @@ def unpacked(name: str, content: bytes) -> bytes:
         limits.refuse_bytes(name, sum(member.file_size for member in archive.infolist()))
         parts = {member.filename: archive.open(member).read(member.file_size) for member in archive.infolist()}
         percent = [style for path in parts if path.endswith("/styles.xml") for style in _percent_styles(parts[path])]
+        shared = b"".join(parts[path] for path in parts if path.lower().endswith("/sharedstrings.xml"))
         for path in list(parts):
             if b"sheetData" in (xml := parts.pop(path)):
                 _refuse_far_cells(name, xml)
+                _refuse_repeated_text(name, xml, shared)
                 xml = _with_formulas_shown(_with_percentages_shown(xml, percent))
             plain.writestr(path, xml)
     return result.getvalue()
@@ -47,6 +49,14 @@ def _refuse_far_cells(name: str, xml: bytes) -> None:
         columns = max(columns, *(len(re.findall(rb"<(?:\w+:)?c\b", row)) for row in xml.split(b"row>")))
     digits = len(str(min(limits.MAX_ROWS, limits.MAX_CELLS // columns)))
     limits.refuse_shape(name, max(map(int, filled(rb"[A-Z]*(\d{%d,})" % digits)), default=1), columns)
+
+
+def _refuse_repeated_text(name: str, xml: bytes, shared: bytes) -> None:
+    """A text is stored once, but read once for each cell that has it."""
+    sizes = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>|<(?:\w+:)?si ?/>", shared))))
+    if max(sizes.values()) * xml.count(b" t=") > limits.MAX_BYTES:
+        used = re.findall(rb" t=[\"']s[\"'][^>]*>\s*<(?:\w+:)?v>(\d+)", xml)
+        limits.refuse_bytes(name, sum(sizes.get(int(index), 0) for index in used))
 
 
 def _percent_styles(xml: bytes) -> list[bytes]:

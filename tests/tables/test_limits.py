@@ -32,14 +32,15 @@ def with_stated_size(content, size):
     return content[:at] + struct.pack("<I", size) + content[at + 4 :]
 
 
-def without_references(rows):
-    """The workbook with other rows, whose cells do not say where they are."""
+def with_rows(rows, text=""):
+    """A workbook with this XML for its rows, and one shared text."""
     content = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(workbook())) as source, zipfile.ZipFile(content, "w") as target:
-        for name in source.namelist():
-            target.writestr(
-                name, f"<worksheet><sheetData>{rows}</sheetData></worksheet>" if name == SHEET else source.read(name)
-            )
+        parts = {name: source.read(name) for name in source.namelist()}
+        parts[SHEET] = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+        parts["xl/sharedStrings.xml"] = f"<sst><si><t>{text}</t></si></sst>"
+        for name, part in parts.items():
+            target.writestr(name, part)
     return content.getvalue()
 
 
@@ -58,7 +59,8 @@ TOO_LARGE = {
     "lying.xlsx": (lambda: with_stated_size(workbook(), 100), "cannot be read"),
     "corner.xlsx": (lambda: workbook(XFD1048576=1), "17,179,869,184 cells"),
     "edges.xlsx": (lambda: workbook(XFD1=1, A999999=1), "16,383,983,616 cells"),
-    "bare.xlsx": (lambda: without_references(f'<row>{ONE * 9000}</row><row r="999999">{ONE}</row>'), "cells"),
+    "bare.xlsx": (lambda: with_rows(f'<row>{ONE * 9000}</row><row r="999999">{ONE}</row>'), "cells"),
+    "echo.xlsx": (lambda: with_rows('<row><c t="s"><v>0</v></c></row>' * 20_000, "x" * 99_999), "limit of 1 GiB"),
     "rows.parquet": (lambda: parquet(pa.nulls(MAX_ROWS + 1)), "5,000,001 rows"),
     "bomb.parquet": (lambda: parquet(pa.DictionaryArray.from_arrays(np.zeros(30_000, int), ["x" * 99_999])), "1 GiB"),
 }

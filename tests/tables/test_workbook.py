@@ -111,3 +111,19 @@ def test_a_cell_merged_over_rows_holds_for_each(read):
 
 def test_text_with_decimal_commas_makes_a_thousands_point_doubtful(refusal):
     assert "could be 1050 or 1.050" in refusal([["T", "c2"], ["1.050", "12,5"]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (rb' r="[A-Z]*\d+"', b""),
+        (rb"<v>0.45", b"<f>9/20</f><v>0.45"),
+        (rb"<(/?)(?=\w)", rb"<\1x:"),
+        (rb"(?=<v>|</c>)", b"\n  "),
+    ],
+    ids=["no references", "a formula", "a prefix", "indented"],
+)
+def test_a_percentage_is_found_however_its_cell_is_written(read, old, new):
+    book = workbook(runs=[["T", "c2"], [800, 0.45]])
+    book["runs"]["B2"].number_format = "0%"
+    assert results(read(edited(book, old, new), name="runs.xlsx")) == [45]

@@ -45,7 +45,7 @@ class Roles:
         self.inputs: list[Column] = []
         self._targets, self._headings = targets, Counter(column.heading for column in columns)
         free = [column for column in columns if column not in targets]
-        self.mixtures = chemical_mixtures([column for column in free if self._headings[column.heading] == 1])
+        self.mixtures = chemical_mixtures([c for c in free if c not in forced and self._headings[c.heading] == 1])
         for column in self._unclaimed(free):
             if column not in forced and (why := self._unusable(column) or self._result_by_name(column)):
                 self.left_out[column] = why

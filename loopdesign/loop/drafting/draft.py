@@ -4,7 +4,7 @@ import math
 import re
 import tomllib
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +78,7 @@ def _faulty_rows(text: str, path: Path) -> dict[int, str]:
 class _Writer:
     def __init__(self, columns: Sequence[Column], roles: Roles) -> None:
         self._roles, self._offers = roles, Offers()
-        self._headings = {folded(column.heading) for column in columns}
+        self._headings = Counter(folded(column.heading) for column in columns)
         self._taken = set(RESERVED_NAMES)
         self._names: dict[Column, str] = {}
         self._kinds: list[str] = []
@@ -88,7 +88,7 @@ class _Writer:
         plain = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
         name = stem = re.sub(r"^(?=\d|$)", "x", "_".join(re.findall(r"[A-Za-z0-9]+", plain)))
         own, count = column and folded(column.heading), 1
-        while folded(name) in self._taken or (folded(name) != own and folded(name) in self._headings):
+        while folded(name) in self._taken or self._headings[folded(name)] > (folded(name) == own):
             name = f"{stem}_{(count := count + 1)}"
         self._taken.add(folded(name))
         if column:

@@ -62,7 +62,7 @@ def _mixture_width(run: Sequence[Column]) -> int:
         sums += (amounts := _amounts(column))
         choices = choices and bool(np.isin(amounts, (0, 1)).all() and sums.max() <= 1)
         if choices:
-            width = count * (count > 2 or (count == 2 and sums.all()))
+            width = count * (count > 2 or (count == 2 and bool(sums.all())))
         elif width or np.median(sums) > 102:
             break
         elif count > 1 and sums.all() and np.ptp(amounts) and fixed_total(sums) in (1, 100):
@@ -71,7 +71,7 @@ def _mixture_width(run: Sequence[Column]) -> int:
 
 
 def _amounts(column: Column) -> Array:
-    return np.nan_to_num(np.asarray(column.numbers, float))
+    return np.asarray(np.nan_to_num(np.asarray(column.numbers, float)))
 
 
 def _may_be_amounts(column: Column) -> bool:
@@ -119,7 +119,7 @@ def _in_slots(columns: Sequence[Column]) -> list[Mixture]:
 
 def _belongs_to(amounts: Column, names: Column) -> bool:
     """As "M1 wt%" belongs to "M1", and "Loading 1" to the "Metal 1" before it."""
-    if re.search(r"\b(number|id|z|temp\w*|time)\b", amounts.words):
+    if re.search(r"\b(number|id|z|error|temp\w*|time)\b", amounts.words):
         return False
     numbered = [re.findall(r"\d+", column.words) for column in (amounts, names)]
     is_amount = "%" in amounts.heading or re.search("loading|amount|content|fraction", amounts.words)

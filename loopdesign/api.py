@@ -20,7 +20,7 @@ from loopdesign.loop.intake import Intake
 from loopdesign.loop.totals import keep_totals
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
-from loopdesign.report.atlas import MapOptions
+from loopdesign.report.options import Options
 from loopdesign.report.pages import batch_facts, batch_path, write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
@@ -199,13 +199,14 @@ class Campaign:
         due = (number for number in numbers if number <= _REPORT_EVERY_BATCH_UP_TO or number % _THEN_EVERY == 0)
         return [number for number in due if not batch_path(self._workspace, number).exists()]
 
-    def report(self, batch: int | None = None, *, map: str = "pca", groups: str = "kmeans") -> Path:
+    def report(self, batch: int | None = None, *, map: str = "pca", groups: str = "kmeans", gnn: bool = False) -> Path:
         """Write a batch's report, by default the last one's, and reports/summary.html. Returns the former.
 
         A batch's report shows the campaign as it stood then; the summary shows it now. Each has its facts
         beside it as JSON. `map` is "pca", "mds" or "tsne", and `groups` "kmeans", "mixture" or "hierarchy".
+        `gnn` trains graph networks to set beside the other models.
         """
-        workspace, options = self._current(), MapOptions(map, groups)
+        workspace, options = self._current(), Options(map, groups, gnn)
         last = len(workspace.record.batches)
         if batch is not None and not 1 <= batch <= last:
             raise InputError(f"There is no batch {batch}. The campaign has {last}.")

@@ -20,13 +20,14 @@ def report(
     groups: Annotated[
         Literal["kmeans", "mixture", "hierarchy"], typer.Option(help="How the map's experiments are grouped.")
     ] = "kmeans",
+    gnn: Annotated[bool, typer.Option("--gnn", help="Also train graph networks, to compare. Slow.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a batch's report, and a summary of the campaign as it stands."""
     with terminal.reporting():
         from loopdesign.api import Campaign
 
-        page = Campaign.open(folder).report(batch, map=projection, groups=groups)
+        page = Campaign.open(folder).report(batch, map=projection, groups=groups, gnn=gnn)
         facts = json.loads(page.with_suffix(".json").read_bytes())
         if as_json:
             terminal.show_json(facts)

@@ -15,25 +15,28 @@ from loopdesign.explanation.layout import lay_out
 from loopdesign.explanation.novelty import novelties
 from loopdesign.explanation.probe import Probe, evenly
 from loopdesign.explanation.shapley import shapley_values
-from loopdesign.planning.models import Models, ResultModel
+from loopdesign.planning.models import Models
 
 log = logging.getLogger(__name__)
-_MOST_EXPLAINED = 96
+_MOST_EXPLAINED = 128
 _WALKS, _FEWEST_WALKS = 64, 8
 # The most pairs of an altered row and a training row for the Shapley values of one result, which is a few seconds.
 _EFFORT = 80_000_000
 _SAME_MODEL = 0.01
 
 
-def explain(models: Models, earlier: Sequence[Experiment], proposals: Sequence[Experiment]) -> Findings:
-    """`proposals` come by rank, and `earlier` are the experiments in `models` as they stood then."""
+def explain(models: Models, earlier: Sequence[Experiment], proposals: Sequence[Experiment], gnn: bool) -> Findings:
+    """`proposals` come by rank, and `earlier` are the experiments in `models` as they stood then.
+
+    With `gnn`, graph networks are trained for their opinion if the batch had none.
+    """
     space = models.offer.space
     rows = dict(zip((e.id for e in proposals), space.pack([e.planned for e in proposals]), strict=True))
     forecasts = {e.id: e.forecast for e in proposals if e.forecast}
     if not forecasts or not models.own:
         return Findings(layout=lay_out(models, earlier, rows))
     first = {id: rows[id] for id in list(forecasts)[:_MOST_EXPLAINED]}
-    results = {name: _explain_result(models, name, model, first) for name, model in models.own.items()}
+    results = {name: _explain_result(models, name, first, gnn) for name in models.own}
     notes = [f"Only the first {len(first)} proposals have contributions."] * (len(first) < len(forecasts))
     stored = ((found, id, forecasts[id]["results"].get(name)) for name, found in results.items() for id in first)
     if any(
@@ -49,14 +52,15 @@ def explain(models: Models, earlier: Sequence[Experiment], proposals: Sequence[E
     return Findings(results, dict(zip(forecasts, novel, strict=True)), lay_out(models, earlier, rows), notes)
 
 
-def _explain_result(models: Models, name: str, model: ResultModel, proposed: Mapping[str, Array]) -> ResultFindings:
+def _explain_result(models: Models, name: str, proposed: Mapping[str, Array], gnn: bool) -> ResultFindings:
     log.info("Explaining %s", name)
+    model = models.own[name]
     by_result = model.rows[np.argsort(model.observed.targets, kind="stable")]
     probe = Probe(models.offer.space, lambda rows: model.means(models.encode(rows)).numpy(), models.rows[by_result])
     rng, background = np.random.default_rng(0), _background(probe, len(proposed))
     contributions = {}
-    for id, row in proposed.items():
-        values = shapley_values(probe, row, background, rng)
+    shares = shapley_values(probe, np.array(list(proposed.values())), background, rng)
+    for id, values in zip(proposed, shares, strict=True):
         largest_first = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
         contributions[id] = [(probe.factors[column], float(values[column])) for column in largest_first]
     effects = Effects(probe, rng)
@@ -67,7 +71,7 @@ def _explain_result(models: Models, name: str, model: ResultModel, proposed: Map
         effects.dependence(),
         effects.interactions(),
         effects.components(),
-        doubts.opinions(models, name, proposed),
+        doubts.opinions(models, name, proposed, gnn),
         *doubts.held_out(models, model),
     )
 

@@ -1,6 +1,7 @@
 """Reasons for doubt: what other kinds of model say, and results that the rest of the data contradict."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import norm
@@ -10,30 +11,41 @@ from loopdesign.explanation.findings import HeldOut, Opinion
 from loopdesign.explanation.probe import evenly
 from loopdesign.planning.forecasts import held_out_errors
 from loopdesign.planning.models import Models, ResultModel
+from loopdesign.planning.observations import Observations
 from loopdesign.surrogates.blend import Blend
-from loopdesign.surrogates.choice import Builder
+from loopdesign.surrogates.gp import BlockGP
+from loopdesign.surrogates.trees import Trees
 
-_RIVALS = ("gp", "forest")
-_FEWEST_RESULTS, _MOST_FOR_A_RIVAL = 10, 1000
+_FEWEST_RESULTS, _RIVAL_ROWS, _MOST_CELLS, _TREES = 10, (200, 1000), 500_000, 40
 _MOST_HELD_OUT, _MOST_SUSPECTS = 400, 8
 _FALSE_ALARMS, _WELL_OUTSIDE = 0.01, 2.5
 
 
-def opinions(models: Models, name: str, proposed: Mapping[str, Array]) -> list[Opinion]:
-    """The batch's own model first. A blend's parts come fitted; any other is fitted here."""
+def opinions(models: Models, name: str, proposed: Mapping[str, Array], gnn: bool) -> list[Opinion]:
+    """The batch's own model first, then those that were fitted along with it. Any other is fitted here."""
     model = models.own[name]
-    parts = model.surrogate.parts if isinstance(model.surrogate, Blend) else ()
-    panel = [model, *(ResultModel(part, model.observed, model.plain, model.prior) for part in parts)]
+    panel = [model, *filter(None, [model.beaten])]
+    blends = [(each, part) for each in panel if isinstance(each.surrogate, Blend) for part in each.surrogate.parts]
+    panel += [replace(blend, surrogate=part) for blend, part in blends]
     found = [_opinion(models, member, proposed) for member in panel]
-    observed = model.observed.rows(evenly(np.arange(len(model.rows)), _MOST_FOR_A_RIVAL))
-    for kind in _RIVALS if len(model.rows) >= _FEWEST_RESULTS else ():
-        if not any(opinion.surrogate.removeprefix("sparse ") == kind for opinion in found):
-            # Trees see a library's fingerprints only if it is encoded for them.
-            bench = Models(models.offer, models.experiments, models.rows, True) if models.encoder.libraries else models
-            prior = bench.priors.get(name)
-            rival = ResultModel(Builder(bench.data(observed, prior))(kind), observed, bench.encoder.plain, prior)
-            found.append(_opinion(bench, rival, proposed))
+    heard = {opinion.surrogate.removeprefix("sparse ") for opinion in found}
+    kinds = [kind for kind in ("gp", "forest", *["gnn"] * gnn) if kind not in heard]
+    if kinds and len(model.rows) >= _FEWEST_RESULTS:
+        # Trees and networks need more of a molecule than the GP's features hold.
+        richer = models.encoder.libraries or gnn
+        bench = Models(models.offer, models.experiments, models.rows, for_trees=True) if richer else models
+        found += [_opinion(bench, _rival(bench, name, model.observed, kind), proposed) for kind in kinds]
     return found
+
+
+def _rival(models: Models, name: str, observed: Observations, kind: str) -> ResultModel:
+    """A second opinion has to be quick, so a GP or forest learns from a sample of many results."""
+    if kind == "gnn":
+        return models.network(name, observed)
+    most = int(np.clip(_MOST_CELLS // models.encoder.width, *_RIVAL_ROWS))
+    sample, prior = observed.rows(evenly(np.arange(len(observed.targets)), most)), models.priors.get(name)
+    data = models.data(sample, prior)
+    return ResultModel(BlockGP(data) if kind == "gp" else Trees(data, kind, _TREES), sample, data.plain, prior)
 
 
 def _opinion(models: Models, model: ResultModel, proposed: Mapping[str, Array]) -> Opinion:

@@ -50,9 +50,14 @@ class Effects:
         """Values that were tried: the commonest choices, or quantiles of a number or of an amount when present."""
         values = self.probe.tried[:, column]
         values = values[~np.isnan(values)]
-        levels, counts = np.unique(values, return_counts=True)
-        if self.probe.is_choice(column) or len(levels) <= most:
-            return np.asarray(np.sort(levels[np.argsort(-counts, kind="stable")[:most]]))
+        levels, first, counts = np.unique(values, return_index=True, return_counts=True)
+        if len(levels) <= most:
+            return np.asarray(levels)
+        if self.probe.is_choice(column):
+            # In a library each was tried once: of those that tie, take some from the lowest result to the highest.
+            least = np.sort(counts)[-most]
+            common, tied = levels[counts > least], values[np.sort(first[counts == least])]
+            return np.sort([*common, *evenly(tied, most - len(common))])
         absent = [0.0] if self.probe.is_component[column] and levels[0] == 0 else []
         shares = (np.arange(most - len(absent)) + 0.5) / (most - len(absent))
         return np.unique([*absent, *np.quantile(values[values > 0] if absent else values, shares, method="nearest")])

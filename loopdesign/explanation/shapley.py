@@ -11,13 +11,16 @@ from loopdesign.domain.axes import Array
 from loopdesign.explanation.probe import Probe, differ
 
 
-def shapley_values(probe: Probe, row: Array, background: Array, rng: np.random.Generator) -> Array:
-    """One per factor. They add up to the prediction at `row` less the mean prediction over `background`."""
-    turns = rng.random(background.shape)
-    starts = np.vstack([background, background])
-    differing = differ(starts, row)
-    order = np.where(differing, np.vstack([turns, -turns]), np.inf).argsort(axis=1)
-    steps = int(differing.sum(axis=1).max())
-    taken = order.argsort(axis=1)[:, None, :] < np.arange(steps + 1)[:, None]
-    changes = np.diff(probe(probe.mixed(starts[:, None, :], row, taken)), axis=1)
-    return np.bincount(order[:, :steps].ravel(), changes.ravel(), len(row)) / len(starts)
+def shapley_values(probe: Probe, rows: Array, background: Array, rng: np.random.Generator) -> Array:
+    """(rows, factors). A row's add up to its prediction less the mean prediction over `background`."""
+    starts, values = np.vstack([background, background]), np.zeros(rows.shape)
+    at_starts = probe(starts)[:, None]
+    for row, shares in zip(rows, values, strict=True):
+        turns, differing = rng.random(background.shape), differ(starts, row)
+        order = np.where(differing, np.vstack([turns, -turns]), np.inf).argsort(axis=1)
+        steps = int(differing.sum(axis=1).max())
+        taken = order.argsort(axis=1)[:, None, :] <= np.arange(steps)[:, None]
+        changes = np.diff(probe(probe.mixed(starts[:, None, :], row, taken)), axis=1, prepend=at_starts)
+        # A walk with fewer steps has arrived, and all that still changes is rounding.
+        shares += np.bincount(order[:, :steps].ravel(), changes.ravel(), len(row)) * differing.any(axis=0)
+    return values / len(starts)

@@ -56,6 +56,7 @@ class ResultModel:
     plain: int
     prior: "ResultModel | None" = None
     why: str = ""
+    beaten: "ResultModel | None" = None
 
     @property
     def rows(self) -> Indices:
@@ -104,7 +105,8 @@ def better_of(usual: ResultModel, network: ResultModel) -> ResultModel:
     errors = torch.stack([model.surrogate.held_out[0] - model.targets for model in (usual, network)])
     own, theirs = errors[:, ~errors.isnan().any(0)].square().mean(1).sqrt().tolist()
     why = f"on held-out results, the error of the {usual.surrogate.name} was {own:.3g} and the gnn's {theirs:.3g}"
-    return replace(network if theirs < own else usual, why=why)
+    winner, loser = (network, usual) if theirs < own else (usual, network)
+    return replace(winner, why=why, beaten=loser)
 
 
 @contextmanager

@@ -10,29 +10,16 @@ import numpy as np
 
 from loopdesign.domain import standing
 from loopdesign.domain.axes import Array, Indices
-from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.records import Experiment, Value
 from loopdesign.domain.spec import Spec
 from loopdesign.explanation.findings import Layout
 from loopdesign.report.display import Shown, value_text
+from loopdesign.report.options import GROUPINGS, PROJECTIONS, Options
 from loopdesign.report.snapshot import Snapshot
 
-PROJECTIONS = {"pca": "principal components", "mds": "multidimensional scaling", "tsne": "t-SNE"}
-GROUPINGS = {"kmeans": "k-means", "mixture": "a Gaussian mixture", "hierarchy": "Ward's hierarchy"}
 _MOST_GROUPS, _RECIPES_PER_GROUP = 6, 4
 _NEARLY = 0.85
 _TYPICAL, _MOST_TRAITS = 0.7, 4
-
-
-@dataclass(frozen=True)
-class MapOptions:
-    projection: str = "pca"
-    grouping: str = "kmeans"
-
-    def __post_init__(self) -> None:
-        for what, given, known in (("map", self.projection, PROJECTIONS), ("grouping", self.grouping, GROUPINGS)):
-            if given not in known:
-                raise InputError(f'There is no {what} "{given}". {suggestion(given, known)}')
 
 
 @dataclass(frozen=True)
@@ -66,7 +53,7 @@ class Atlas:
     groups: list[Group]
 
 
-def gather_atlas(view: Snapshot, layout: Layout | None, options: MapOptions) -> Atlas | None:
+def gather_atlas(view: Snapshot, layout: Layout | None, options: Options) -> Atlas | None:
     if layout is None:
         return None
     from threadpoolctl import threadpool_limits

@@ -1,9 +1,12 @@
 """Molecules drawn by RDKit. A page holds each drawing once, however often it is shown."""
 
 import base64
+import re
 from functools import lru_cache
 
-WIDTH, HEIGHT = 200, 130
+_WIDTH, _HEIGHT = 200, 130
+# What RDKit repeats on every line though SVG does not need it, which is half of a drawing.
+_NEEDLESS = re.compile(r"class='[^']*' |fill-rule:evenodd;|;stroke-linecap:butt;stroke-linejoin:miter;stroke-opacity:1")
 _MOST_DRAWN = 500
 
 
@@ -27,9 +30,9 @@ def _drawn(smiles: str) -> str:
     from rdkit import Chem
     from rdkit.Chem.Draw import rdMolDraw2D
 
-    canvas = rdMolDraw2D.MolDraw2DSVG(WIDTH, HEIGHT)
+    canvas = rdMolDraw2D.MolDraw2DSVG(_WIDTH, _HEIGHT)
     options = canvas.drawOptions()
     options.clearBackground, options.bondLineWidth, options.minFontSize = False, 1.3, 10
     rdMolDraw2D.PrepareAndDrawMolecule(canvas, Chem.MolFromSmiles(smiles))
     canvas.FinishDrawing()
-    return base64.b64encode(canvas.GetDrawingText().encode()).decode()
+    return base64.b64encode(_NEEDLESS.sub("", canvas.GetDrawingText()).encode()).decode()

@@ -16,11 +16,13 @@ from loopdesign.tables.writer import write_whole
 _KEPT = TypeAdapter(tuple[str, Findings])
 
 
-def findings_of(workspace: Workspace, view: Snapshot) -> Findings:
+def findings_of(workspace: Workspace, view: Snapshot, gnn: bool) -> Findings:
     """`view` is the campaign when its last batch was proposed."""
+    if gnn and not view.spec.has_graphs:
+        raise InputError("Graph networks need a molecule, structure or composition, and this campaign has none.")
     if view.batch is None or not view.measured:
         return Findings()
-    path = workspace.folder / CACHE / f"findings-{view.batch.number:03d}.json"
+    path = workspace.folder / CACHE / f"findings-{view.batch.number:03d}{'-gnn' * gnn}.json"
     # A store that was put back from a copy may go on to another batch of the same number.
     proposed = [(experiment.id, experiment.forecast) for experiment in view.proposals]
     key = hashlib.sha256(repr((version("loopdesign"), view.batch.entry, view.batch.at, proposed)).encode()).hexdigest()
@@ -36,7 +38,7 @@ def findings_of(workspace: Workspace, view: Snapshot) -> Findings:
 
     try:
         with batch_models(workspace, view.spec, view.record) as models:
-            findings = explain(models, view.record.experiments[: len(models.rows)], view.proposals)
+            findings = explain(models, view.record.experiments[: len(models.rows)], view.proposals, gnn)
     except (InputError, LinAlgError, ArithmeticError) as error:
         return Findings(notes=[f"There are no explanations, as this batch's model could not be built again: {error}"])
     write_whole(path, _KEPT.dump_json((key, findings)))

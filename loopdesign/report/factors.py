@@ -10,6 +10,8 @@ from loopdesign.domain.spec import Spec
 from loopdesign.explanation.findings import Factor, Level
 from loopdesign.report.display import value_text
 
+_LONGEST_SMILES = 20
+
 
 @dataclass(frozen=True)
 class Bar:
@@ -27,7 +29,10 @@ def factor_name(spec: Spec, factor: Factor) -> str:
 
 
 def level_text(spec: Spec, factor: Factor, level: Level | None) -> str:
-    return value_text(spec, factor.parameter, level, exact=False)
+    """Long SMILES are cut short, since the molecule is drawn and spelt out nearby."""
+    text = value_text(spec, factor.parameter, level, exact=False)
+    long = level and len(text) > _LONGEST_SMILES and text == smiles_of(spec, factor, level)
+    return f"{text[: _LONGEST_SMILES - 4]}…" if long else text
 
 
 def setting_text(spec: Spec, factor: Factor, recipe: Values) -> str:

@@ -4,13 +4,14 @@ from typing import Any
 
 from loopdesign.loop.workspace import Workspace
 from loopdesign.report import overview
-from loopdesign.report.atlas import MapOptions, gather_atlas
+from loopdesign.report.atlas import gather_atlas
 from loopdesign.report.atlas_figure import atlas_figure
 from loopdesign.report.best import gather_best
 from loopdesign.report.controls import gather_controls
 from loopdesign.report.explained import findings_of
 from loopdesign.report.figures import figures
 from loopdesign.report.lessons import curve_figures, gather_lessons
+from loopdesign.report.options import Options
 from loopdesign.report.progress import gather_progress
 from loopdesign.report.proposals import gather_proposals
 from loopdesign.report.rounds import gather_rounds
@@ -20,9 +21,9 @@ from loopdesign.report.track import gather_tracks
 from loopdesign.report.track_figures import control_figures, held_out_figures, track_figures
 
 
-def gather_facts(workspace: Workspace, view: Snapshot, then: Snapshot, options: MapOptions) -> dict[str, Any]:
+def gather_facts(workspace: Workspace, view: Snapshot, then: Snapshot, options: Options) -> dict[str, Any]:
     """`then` is the campaign when the last batch in `view` was proposed: what needs a model dates from then."""
-    spec, findings = view.spec, findings_of(workspace, then)
+    spec, findings = view.spec, findings_of(workspace, then, options.gnn)
     tracks, controls = gather_tracks(view), gather_controls(view)
     checks, scrutiny = overview.model_checks(view, tracks), gather_scrutiny(then, findings, view)
     lessons, atlas = gather_lessons(then.spec, findings), gather_atlas(then, findings.layout, options)

@@ -12,9 +12,9 @@ from pydantic_core import to_json
 from loopdesign.domain.errors import counted
 from loopdesign.loop import status
 from loopdesign.loop.workspace import Workspace
-from loopdesign.report.atlas import MapOptions
 from loopdesign.report.drawings import Drawings
 from loopdesign.report.facts import gather_facts
+from loopdesign.report.options import Options
 from loopdesign.report.progress import MOST_POINTS
 from loopdesign.report.snapshot import Snapshot
 from loopdesign.tables.writer import write_whole
@@ -22,24 +22,24 @@ from loopdesign.tables.writer import write_whole
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
 
-_USUAL_MAP = MapOptions()
+_USUAL = Options()
 
 
 def batch_path(workspace: Workspace, number: int) -> Path:
     return workspace.folder / "reports" / f"batch-{number:03d}.html"
 
 
-def batch_facts(workspace: Workspace, number: int, options: MapOptions = _USUAL_MAP) -> dict[str, Any]:
+def batch_facts(workspace: Workspace, number: int, options: Options = _USUAL) -> dict[str, Any]:
     """The campaign as it stood when the batch was proposed, whatever has happened since."""
     view = Snapshot.at_batch(workspace, number)
     return gather_facts(workspace, view, view, options)
 
 
-def write_batch_report(workspace: Workspace, number: int, options: MapOptions = _USUAL_MAP) -> Path:
+def write_batch_report(workspace: Workspace, number: int, options: Options = _USUAL) -> Path:
     return _write_report(batch_path(workspace, number), "batch.html", batch_facts(workspace, number, options))
 
 
-def write_summary(workspace: Workspace, options: MapOptions = _USUAL_MAP) -> Path:
+def write_summary(workspace: Workspace, options: Options = _USUAL) -> Path:
     now, last = Snapshot(workspace.spec, workspace.record), len(workspace.record.batches)
     facts = gather_facts(workspace, now, Snapshot.at_batch(workspace, last) if last else now, options)
     facts["next"] = status.summarise(workspace)["next"]

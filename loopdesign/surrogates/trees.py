@@ -17,7 +17,7 @@ from loopdesign.surrogates.base import Data, Prediction, Surrogate, trust
 from loopdesign.surrogates.fitting import typical_hyperparameters
 from loopdesign.surrogates.kernel import matern_parts
 
-_TREES, _TREES_PER_FOLD, _FOLDS = 100, 30, 5
+_TREES, _SHARE_PER_FOLD, _FOLDS = 100, 0.3, 5
 _MANY_ROWS, _MOST_LEAVES = 10_000, 8_000
 _SHARE_FROM_TREES = 0.8
 
@@ -84,13 +84,13 @@ def _boosted(kind: str, x: NDArray[np.float32], y: NDArray[Any], weights: NDArra
 class Trees(Surrogate):
     """`kind` is "forest" (extra trees), "random-forest" or "boosted"."""
 
-    def __init__(self, data: Data, kind: str) -> None:
+    def __init__(self, data: Data, kind: str, trees: int = _TREES) -> None:
         super().__init__()
         self.data, self.name = data, kind
         self._nearness = typical_hyperparameters(data)[0]
         self._spread = float(data.targets.var(correction=0)) or 1.0
-        self._vote = self._grow(data, _TREES)
-        mean, raw = self._cross_predict()
+        self._vote = self._grow(data, trees)
+        mean, raw = self._cross_predict(round(trees * _SHARE_PER_FOLD))
         held = ~mean.isnan()
         self._gain, floor = _calibrated((mean - data.targets)[held] ** 2 / self._spread, raw[held] / self._spread)
         # What the trees' spread does not account for is half noise and half doubt.
@@ -107,13 +107,13 @@ class Trees(Surrogate):
         grow = _boosted if self.name == "boosted" else _forest
         return grow(self.name, self._inputs(data.features), data.targets.numpy(), weights.numpy(), trees)
 
-    def _cross_predict(self) -> tuple[Tensor, Tensor]:
+    def _cross_predict(self, trees: int) -> tuple[Tensor, Tensor]:
         data = self.data
         folds = torch.randperm(len(data), generator=torch.Generator().manual_seed(0)) % _FOLDS
         mean, variance = torch.full((2, len(data)), math.nan, dtype=data.targets.dtype)
         for fold in range(1 if len(data) > _MANY_ROWS else min(_FOLDS, len(data))):
             held = folds == fold
-            votes = self._grow(data.rows(~held), _TREES_PER_FOLD)(self._inputs(data.features[held]))
+            votes = self._grow(data.rows(~held), trees)(self._inputs(data.features[held]))
             mean[held], variance[held] = votes.mean, votes.variance
         return mean, variance
 

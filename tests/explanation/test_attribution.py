@@ -44,7 +44,7 @@ def test_shapley_values_are_those_of_the_shap_library(function, share):
 
     rng = np.random.default_rng(0)
     background, row = rng.random((64, 5)), np.array([0.9, 0.8, 0.1, 0.95, 0.5])
-    ours = shapley_values(probe_of(NUMBERS, function, background), row, background, rng)
+    (ours,) = shapley_values(probe_of(NUMBERS, function, background), row[None], background, rng)
     # With five factors it tries all the coalitions, so it is exact.
     theirs = shap.KernelExplainer(function, background).shap_values(row, l1_reg=False, silent=True)
     assert ours == pytest.approx(theirs, abs=share * np.abs(theirs).max())
@@ -60,7 +60,7 @@ def test_a_mixture_keeps_its_total_and_its_values_add_up_despite_unknown_numbers
     tried, row = mixtures(), np.array([0, 30, 0, 70, 0.2])
     tried[::3, 4] = np.nan
     probe = probe_of(MIXTURE, function, tried)
-    values = shapley_values(probe, row, tried[:20], np.random.default_rng(0))
+    values = shapley_values(probe, row[None], tried[:20], np.random.default_rng(0))
     assert values.sum() == pytest.approx(function(row[None])[0] - function(tried[:20]).mean())
     effects = Effects(probe, np.random.default_rng(0))
     assert effects.dependence() and effects.interactions() and effects.components()
@@ -93,3 +93,11 @@ def test_a_components_effect_is_against_the_same_mixture_without_it():
     effects = Effects(probe_of(MIXTURE, lambda rows: rows[:, :4] @ BLENDING, tried), np.random.default_rng(0))
     found = {each.factor.component: (each.tried, each.effect) for each in effects.components()}
     assert found == {"Li": (2, pytest.approx(3)), "Na": (3, pytest.approx(-7)), "K": (0, None), "Mn": (1, None)}
+
+
+def test_choices_that_were_each_tried_once_are_shown_from_the_lowest_to_the_highest():
+    names = [f"m{number}" for number in range(200)]
+    tried = np.arange(200.0)[:, None]
+    probe = probe_of(f'parameters.m = {{type = "category", values = {names}}}', lambda rows: rows[:, 0], tried)
+    (found,) = Effects(probe, np.random.default_rng(0)).dependence()
+    assert len(found.levels) == 10 and found.means[0] > 190 and found.means[-1] < 10

@@ -73,7 +73,7 @@ def test_models_disagree_where_only_one_can_follow_a_trend(start, report):
     batch, page = campaign.propose(1), report(campaign)
     gp, forest = page.facts["proposals"]["each"][0]["why"]["attributions"]["y"]["means"]
     assert forest["value"] < 20 < gp["value"]
-    assert f"The models disagree: GP {gp['text']}, forest {forest['text']}" in page[batch.id[0]]
+    assert f"The models disagree on y: GP {gp['text']}, forest {forest['text']}" in page[batch.id[0]]
     assert "1 proposal on which the models disagree" in page["trust"]
 
 
@@ -85,7 +85,7 @@ def test_leaving_the_data_is_flagged(start, report):
     for words in (f"x {far.x:g} is beyond what was tried, which ends at 60", "further from every"):
         assert words in page[far.id]
     # The forest cannot extrapolate, but the GP's interval is wide enough to allow for that.
-    assert "By model: GP" in page[far.id] and "disagree" not in page[far.id]
+    assert "y by model: GP" in page[far.id] and "disagree" not in page[far.id]
     assert "it lies outside the data." in page[far.id] and "outside the data" in page["trust"]
     assert "suspects" not in [attributes.get("id") for _, attributes in page.tags]
 
@@ -179,7 +179,16 @@ def test_each_map_keeps_two_families_apart(start, report, projection, grouping):
     assert {"pca": "principal", "mds": "scaling", "tsne": "t-SNE"}[projection] in page["map"]
 
 
-def test_an_unknown_map_is_refused(start):
+def test_graph_networks_give_their_opinion_when_asked(start, report):
+    campaign = start(CATALYST + "model = {members = 2, epochs = 2}\n" + HISTORY, {"old.csv": catalysts(20)})
+    campaign.propose(1)
+    for gnn, models in ((True, ["GP", "forest", "GNN"]), (False, ["GP", "forest"])):
+        assert [each["model"] for each in report(campaign, gnn=gnn).facts["scrutiny"]["contenders"]] == models
+
+
+def test_options_that_cannot_be_met_are_refused(start):
+    with pytest.raises(InputError, match="Graph networks need"):
+        start(LINE).report(gnn=True)
     with pytest.raises(InputError, match='no map "umap"'):
         start(LINE).report(map="umap")
 

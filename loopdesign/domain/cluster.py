@@ -22,7 +22,8 @@ from typing import Any, TypeVar
 from loopdesign.domain.errors import ClusterError, InputError
 
 log = logging.getLogger(__name__)
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 SCHEDULER_VARIABLE = "LOOPDESIGN_SCHEDULER"
 _AHEAD_PER_THREAD, _FEWEST_AHEAD = 2, 32
 _address: ContextVar[str | None] = ContextVar("address", default=None)

@@ -94,7 +94,7 @@ class _Snapshot:
                 self._refuse(f'the {kind} parameter "{given["name"]}"')
         kind, scale = given["parameter_type"]["name"], {"scale": "log"} if given.get("log_scale") else {}
         if given["__type"] == "RangeParameter":
-            number = {"type": "number", "range": [given["lower"], given["upper"]], **scale}
+            number: Json = {"type": "number", "range": [given["lower"], given["upper"]], **scale}
             if kind == "INT" or given.get("digits") is not None:
                 number["step"] = 1 if kind == "INT" else 10.0 ** -given["digits"]
             return number

@@ -1,8 +1,11 @@
 import shutil
 from importlib import resources
+from pathlib import Path
 
+import pandas as pd
 import pytest
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 
 from loopdesign import Campaign, StoreError
 from loopdesign.store import database, home
@@ -11,6 +14,7 @@ from loopdesign.store.sqlite import SqliteDatabase
 from tests.loop.kit import spec, stored
 from tests.store.kit import contents
 
+REVISIONS = [each.revision for each in ScriptDirectory.from_config(database.migrations()).walk_revisions()]
 NEXT = f"""
 import sqlalchemy as sa
 from alembic import op
@@ -71,3 +75,17 @@ def test_there_is_no_migration_without_its_backup(campaign, release):
     with pytest.raises(FileExistsError):
         Campaign.open(campaign.folder)
     assert contents(store) == before
+
+
+@pytest.mark.parametrize(
+    "revision", [each.revision for each in ScriptDirectory.from_config(database.migrations()).walk_revisions()]
+)
+def test_the_kept_store_of_every_revision_opens_whole_and_goes_on(backend, tmp_path, revision):
+    """Each was written by its own release, with the export that it gave. They are never made anew."""
+    kept = Path(__file__).parent / "revisions" / revision
+    campaign = Campaign.restore(tmp_path / "restored", kept.with_suffix(".db"))
+    campaign.export(tmp_path / "export.csv")
+    expected = pd.read_csv(kept.with_suffix(".csv"))
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "export.csv")[expected.columns], expected)
+    campaign.tell(expected.loc[expected["status"] == "pending", ["id"]].assign(rate=1.0))
+    assert "pending" in set(expected["status"]) - set(campaign.export()["status"])

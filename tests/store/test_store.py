@@ -59,7 +59,7 @@ def test_the_migrations_build_the_models_schema(either, backend):
 def test_the_words_that_stores_hold_are_still_known():
     released = (
         "intent receipt measured actual note carried conflict failed equipment cancelled "
-        "corrected retracted restored reclassified held approved rejected added unsent withdrawn lost"
+        "corrected retracted restored reclassified held approved rejected added unsent withdrawn lost claimed"
     )
     assert (REVISION, {kind.value for kind in Kind}) == ("0001", set(released.split()))
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -180,4 +181,6 @@ def main() -> None:
         # Not every terminal or pipe can show °C or a ligand's Greek letter.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    # Dask logs tracebacks when it loses its scheduler, which the command reports in one message.
+    logging.getLogger("distributed.client").disabled = True
     app(prog_name="loopdesign")

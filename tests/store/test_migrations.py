@@ -77,9 +77,7 @@ def test_there_is_no_migration_without_its_backup(campaign, release):
     assert contents(store) == before
 
 
-@pytest.mark.parametrize(
-    "revision", [each.revision for each in ScriptDirectory.from_config(database.migrations()).walk_revisions()]
-)
+@pytest.mark.parametrize("revision", REVISIONS)
 def test_the_kept_store_of_every_revision_opens_whole_and_goes_on(backend, tmp_path, revision):
     """Each was written by its own release, with the export that it gave. They are never made anew."""
     kept = Path(__file__).parent / "revisions" / revision

@@ -9,19 +9,19 @@ import io
 import re
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
+# Error messages use this module, so `--help` waits for all that it imports.
 if TYPE_CHECKING:
+    import numpy as np
     from ase import Atoms
+    from numpy.typing import NDArray
 
 SITE = "tagged_site"
 """The per-atom array that is true at the tagged atoms."""
 _START = re.compile(r"\d+\nlabel=(\w+-[0-9a-f]{12}) ")
 
 
-def structure_text(atoms: "Atoms", site: NDArray[np.bool_]) -> str:
-    def numbers(values: NDArray[np.float64]) -> str:
+def structure_text(atoms: "Atoms", site: "NDArray[np.bool_]") -> str:
+    def numbers(values: "NDArray[np.float64]") -> str:
         # Written here and not by ASE, whose next release might spell the same structure otherwise.
         return " ".join(f"{value:.4f}" for value in (values.round(7).round(4) + 0.0).ravel().tolist())
 

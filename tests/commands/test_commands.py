@@ -154,7 +154,7 @@ import sys
 from loopdesign.commands.app import app
 folder = sys.argv[1]
 app(["--help"], standalone_mode=False)
-assert "pandas" not in sys.modules
+assert "numpy" not in sys.modules
 for words in (["status", folder], ["export", folder, folder + "/all.csv"], ["ingest", folder, folder + "/all.csv"]):
     assert not app(words, standalone_mode=False)
 assert "torch" not in sys.modules

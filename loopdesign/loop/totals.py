@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
 from loopdesign.domain import standing
@@ -18,12 +19,12 @@ KEPT_FROM = 10_000
 
 
 def totals(workspace: Workspace) -> dict[str, Any]:
-    record, path = workspace.record, workspace.folder / CACHE / "totals.json"
+    spec, record, path = workspace.spec, workspace.record, workspace.folder / CACHE / "totals.json"
     if record.proposed_only:
         with suppress(OSError, ValueError, KeyError):
-            return dict(json.loads(path.read_bytes())[_state(record)])
+            return dict(json.loads(path.read_bytes())[_state(spec, record)])
         record.read_all()
-    state, found = _state(record), _worked_out(workspace.spec, record)
+    state, found = _state(spec, record), _worked_out(spec, record)
     if len(record.experiments) >= KEPT_FROM:
         with suppress(OSError):  # The folder may be someone else's, to read only.
             write_whole(path, json.dumps({state: found}).encode())
@@ -36,8 +37,9 @@ def keep_totals(workspace: Workspace) -> None:
         totals(workspace)
 
 
-def _state(record: Record) -> str:
-    return hashlib.sha256(repr((record.spec_texts[-1], record.latest)).encode()).hexdigest()
+def _state(spec: Spec, record: Record) -> str:
+    """By the spec that was used, since another process may have stored a newer one meanwhile."""
+    return hashlib.sha256(repr((version("loopdesign"), spec.model_dump_json(), record.latest)).encode()).hexdigest()
 
 
 def _worked_out(spec: Spec, record: Record) -> dict[str, Any]:

@@ -113,8 +113,14 @@ class Workspace:
 
     @property
     def shelf(self) -> Shelf:
-        """Where to find the structures that a table names. The first tables are read before there is a record."""
-        return Shelf(self.folder, lambda: self.record.experiments if hasattr(self, "record") else ())
+        """Where to find the structures that a table names."""
+        return Shelf(self.folder, self._recorded)
+
+    def _recorded(self) -> list[Experiment]:
+        if not hasattr(self, "record"):
+            return []  # The first tables are read before there is one.
+        self.record.read_all()
+        return self.record.experiments
 
     def _travelling(self, heading: str) -> bool:
         return bool((candidates := self.candidates()) and candidates.carries(heading))

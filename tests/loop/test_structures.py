@@ -98,6 +98,7 @@ def test_the_record_keeps_a_structure_whose_file_is_edited_or_gone(pool):
     campaign = Campaign.start(path)
     (path / "salt.cif").unlink()
     append(campaign, "pool.extxyz@-1,3\n", "done.csv")
+    assert Campaign.status_of(path)["results"] == 3
     assert campaign.export()["crystal_file"].tolist() == ["salt.cif", "POSCAR", "pool.extxyz@-1"]
     ase.io.write(path / "POSCAR", bulk("Ni"))
     Campaign.open(path).export(path / "all.extxyz")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from loopdesign import Campaign
+from loopdesign.loop.reading import read_rows
 from loopdesign.store.record import Record
 from tests.loop.kit import append, edit, spec
 
@@ -38,7 +39,7 @@ CHANGES = {
     "another goal": (lambda c: edit(c, "[objectives.y]", '[objectives.y]\ngoal = "min"'), 1),
     "a longer history": (lambda c: append(c, "4,dppf,12\n", "old.csv"), 12),
     "a deleted cache": (lambda c: shutil.rmtree(c.folder / ".loopdesign"), 9),
-    "a damaged cache": (lambda c: (c.folder / ".loopdesign" / "totals.json").write_text("{"), 9),
+    "a damaged cache": (lambda c: (c.folder / ".loopdesign/cache/totals.json").write_text("{"), 9),
 }
 
 
@@ -49,6 +50,17 @@ def test_kept_totals_are_never_stale(campaign, change):
     found = Campaign.status_of(campaign.folder)
     assert found["best"][0]["results"] == {"y": best}
     assert found == quick_status(campaign) == Campaign.open(campaign.folder).status()
+
+
+def test_totals_follow_a_spec_that_was_edited_during_an_ingest(campaign, monkeypatch):
+    def slow(*arguments):
+        edit(campaign, "[objectives.y]", '[objectives.y]\ngoal = "min"')
+        Campaign.status_of(campaign.folder)
+        return read_rows(*arguments)
+
+    monkeypatch.setattr("loopdesign.loop.answers.read_rows", slow)
+    campaign.tell(pd.DataFrame({"loading": [5], "ligand": "dppf", "y": 20}))
+    assert Campaign.status_of(campaign.folder)["best"][0]["results"] == {"y": 1}
 
 
 def test_totals_follow_a_store_that_was_put_back(campaign, tmp_path):

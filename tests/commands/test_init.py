@@ -84,6 +84,12 @@ def test_a_draft_runs_and_offers_only_what_was_set(init, tmp_path):
     assert (batch["CH4_flow"] + batch["O2_flow"]).between(*screen()["Total flow"].agg(["min", "max"])).all()
 
 
+def test_a_result_that_is_named_like_a_setting_is_pointed_out(init):
+    table = screen().drop(columns="pellet").assign(**{"Light-off temperature": np.arange(40) * 7 % 40 + 300.5})
+    _, said = init(table.assign(pressure=[1, 5] * 20), "--target", "c2 yield")
+    assert 'Check that "Light-off temperature" were set' in said
+
+
 def test_options_overrule_the_guesses(init):
     spec, _ = init(screen(), "--target", "coke", "--goal", "min", "--target", "C2 yield (%)", "--input", "X(CH4), %")
     assert {name: objective["goal"] for name, objective in spec["objectives"].items()} == {

@@ -1,5 +1,6 @@
 """Which columns the experimenter set, and why each of the others is no parameter."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ class Roles:
     """Every column ends up in a mixture, among the `inputs`, or in `left_out` with the reason.
 
     `measured` are those left out as results, and `formulas` say how some follow from others. The `doubtful` inputs
-    have nothing but their place to show that they were set.
+    have only their place, or among the results only their name, to show that they were set.
     """
 
     def __init__(self, columns: Sequence[Column], targets: Sequence[Column], forced: Sequence[Column]) -> None:
@@ -49,7 +50,7 @@ class Roles:
         for column in self._unclaimed(free):
             if column not in forced and (why := self._unusable(column) or self._result_by_name(column)):
                 self.left_out[column] = why
-        self._leave_out_the_results_side(self._unclaimed(free), forced)
+        results_from = self._leave_out_the_results_side(self._unclaimed(free), forced)
         self.mixtures += plain_mixtures([column for column in self._unclaimed(free) if column not in forced])
         # Of two columns that say the same, SMILES beat names, and names beat numbers.
         for column in sorted(
@@ -60,7 +61,7 @@ class Roles:
             else:
                 self.inputs.append(column)
         self.inputs.sort(key=lambda column: column.index)
-        self.doubtful = [column for column in self.inputs if column not in forced and _may_be_measured(column)]
+        self.doubtful = [c for c in self.inputs if c not in forced and _may_be_measured(c, c.index > results_from)]
 
     def _unclaimed(self, columns: Sequence[Column]) -> list[Column]:
         claimed = {*self.left_out, *(column for mixture in self.mixtures for column in mixture.columns)}
@@ -90,19 +91,21 @@ class Roles:
         self.measured.append(column)
         return "named like a result"
 
-    def _leave_out_the_results_side(self, columns: Sequence[Column], forced: Sequence[Column]) -> None:
-        """Tables have what was set on the left and what was measured on the right."""
+    def _leave_out_the_results_side(self, columns: Sequence[Column], forced: Sequence[Column]) -> float:
+        """Tables have what was set on the left and what was measured on the right. Returns where that begins."""
         first_input = min((c.index for c in [*columns, *(m.columns[0] for m in self.mixtures)]), default=0)
         results = [column.index for column in [*self._targets, *self.measured] if column.index > first_input]
+        results_from = min(results, default=math.inf)
         for column in columns:
             if column in forced or _SET.search(column.words):
                 continue
-            if results and column.index > min(results):
+            if column.index > results_from:
                 self.left_out[column] = "stands among the results"
             elif _may_be_measured(column) and any(_tracks(column, target) for target in self._targets):
                 self.left_out[column] = "rises and falls with the target"
             if column in self.left_out and column.numbers is not None:
                 self.measured.append(column)
+        return results_from
 
     def _follows(self, column: Column) -> str | None:
         if len(column.given) < 2:
@@ -132,10 +135,10 @@ def _counts_rows(column: Column) -> bool:
     return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
-def _may_be_measured(column: Column) -> bool:
-    """What was set has a known name, or a few levels that repeat."""
+def _may_be_measured(column: Column, among_results: bool = False) -> bool:
+    """What was set has a known name, or a few levels that repeat. A "light-off temperature" has such a name too."""
     few = len(column.given) <= min(_FEW_LEVELS, len(column.texts) / 2)
-    return column.numbers is not None and not few and not _SET.search(column.words)
+    return column.numbers is not None and not few and (among_results or not _SET.search(column.words))
 
 
 def _tracks(column: Column, target: Column) -> bool:

@@ -43,9 +43,14 @@ def _unpacked(name: str, content: bytes) -> Any:
 
 
 def _cells(column: Any) -> Cells:
-    if pa.types.is_dictionary(column.type) or pa.types.is_float32(column.type):
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        # Some programs store text like this. Other bytes, such as a fingerprint, only travel along.
+        return [cell.decode(errors="backslashreplace") for cell in column.fill_null(b"").to_pylist()]
+    if pa.types.is_float32(column.type):
         # By way of text, a single-precision 0.1 stays 0.1.
-        column = column.cast(pa.string()).cast(pa.float64() if pa.types.is_floating(column.type) else pa.string())
+        column = column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
         return np.asarray(column.to_numpy())
     cells: list[Any] = column.to_pylist()

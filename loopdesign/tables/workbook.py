@@ -39,7 +39,13 @@ def read_workbook(name: str, content: bytes, options: TableFile, score: HeaderSc
         raise Damaged(error) from None
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         _fill_down(rows[top : bottom + 1], left)
-    grid = grid_below(name, rows, find_header(rows, score, options.skip_rows).row, options.skip_rows)
+    header = find_header(rows, score, options.skip_rows).row
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        # A heading that has no unit is often merged over the row of units.
+        for row in rows[header + 1 : bottom + 1] if top <= header else ():
+            if left < len(row):
+                row[left] = None
+    grid = grid_below(name, rows, header, options.skip_rows)
     grid.sheet = sheet.name
     return grid
 

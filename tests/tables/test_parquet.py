@@ -34,6 +34,11 @@ def test_any_column_types_give_the_records_of_a_clean_file(read):
     assert records(read(as_text.to_parquet(), name="runs.parquet")) == records(read(CLEAN))
 
 
+def test_a_column_of_bytes_is_text_and_does_not_spoil_the_file(read):
+    rows = read(parquet(support=[b"MgO", None], c2=[1, 2], bits=[b"\xff", b"a"]), name="runs.parquet")
+    assert [(row.values["support"], row.others["bits"]) for row in rows] == [("MgO", "\\xff"), (None, "a")]
+
+
 def test_faults_are_named(refusal):
     content = parquet(T=["800", "hot"], c2=[[1, 2], [3]])
     assert 'runs.parquet, row 2, column "T": found "hot"' in (message := refusal(content, name="runs.parquet"))

@@ -109,6 +109,13 @@ def test_a_cell_merged_over_rows_holds_for_each(read):
     assert [row.values["T"] for row in read(book)] == [800, 800, 800, None]
 
 
+def test_a_heading_may_be_merged_over_the_row_of_units(read):
+    book = workbook(runs=[["support", "c2", "T"], [None, None, "°C"], ["MgO", 1, 800]])
+    for cells in ("A1:A2", "B1:B2"):
+        book["runs"].merge_cells(cells)
+    assert [(row.number, row.values) for row in read(book)] == [(3, {"support": "MgO", "T": 800})]
+
+
 def test_text_with_decimal_commas_makes_a_thousands_point_doubtful(refusal):
     assert "could be 1050 or 1.050" in refusal([["T", "c2"], ["1.050", "12,5"]])
 

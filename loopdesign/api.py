@@ -134,9 +134,17 @@ class Campaign:
         keep_totals(self._workspace)
         return intake
 
-    def predict(self, table: TableLike) -> pd.DataFrame:
+    def predict(
+        self,
+        table: TableLike,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+    ) -> pd.DataFrame:
         """One row per row: each result's mean, and the standard deviation of one new measurement."""
-        return asking.predict(self._current(), table)
+        options = TableFile(file="the table", sheet=sheet, encoding=encoding, decimal=decimal)
+        return asking.predict(self._current(), table, options)
 
     def validate(
         self, folds: int = 5, *, group: str | None = None, by: str = "random", models: Sequence[str] | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from loopdesign.commands import modelling_terminal, terminal
-from loopdesign.commands.arguments import AsJson, Folder
+from loopdesign.commands.arguments import AsJson, DecimalMark, Encoding, Folder, Sheet
 from loopdesign.domain.errors import counted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -35,26 +35,33 @@ def validate(
 @app.command()
 def predict(
     folder: Folder,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv or .xlsx table of experiments.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet table of experiments.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the rows here, with NAME_mean and NAME_sd.")
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
 ) -> None:
     """Predict every result for each row of a table."""
     with terminal.reporting():
         from loopdesign.api import Campaign
+        from loopdesign.domain.spec import TableFile
         from loopdesign.loop import predicted_rows
+        from loopdesign.tables.reader import open_table
         from loopdesign.tables.writer import write_table
 
         campaign = Campaign.open(folder)
         spec = campaign.spec
+        if out:
+            predicted_rows.refuse_overwriting(spec, campaign.folder, file, out)
+        predictions = campaign.predict(file, sheet=sheet, encoding=encoding, decimal=decimal)
+        options = TableFile(file=file.name, sheet=sheet, encoding=encoding, decimal=decimal)
+        table = open_table(spec, file, options, campaign.shelf)
         if out is None:
-            modelling_terminal.show_predictions(
-                spec, predicted_rows.beside_recipes(spec, campaign.shelf, file, campaign.predict(file))
-            )
+            modelling_terminal.show_predictions(spec, predicted_rows.beside_recipes(table, predictions))
             return
-        predicted_rows.refuse_overwriting(spec, campaign.folder, file, out)
-        rows = predicted_rows.beside_rows(spec, file, campaign.predict(file))
+        rows = predicted_rows.beside_rows(table, predictions)
         write_table(rows, out)
         terminal.say(f"Wrote {counted(len(rows), 'row')} with predictions to {out}.")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Values
-from loopdesign.domain.spec import Spec
+from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Record
 from loopdesign.tables.reader import TableLike
@@ -47,10 +47,10 @@ def batch_models(workspace: Workspace, spec: Spec, record: Record) -> Iterator["
             yield Models(offer, earlier, rows, batches=record.batches)
 
 
-def predict(workspace: Workspace, source: TableLike) -> pd.DataFrame:
+def predict(workspace: Workspace, source: TableLike, options: TableFile) -> pd.DataFrame:
     from loopdesign.planning.forecasts import predictions
 
-    table = workspace.open_table(source)
+    table = workspace.open_table(source, options)
     table.require_parameters()
     recipes = table.recipes("Nothing was predicted.")
     with _models(workspace, recipes) as models:

@@ -8,23 +8,22 @@ from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import Spec
 from loopdesign.tables.cells import untouched
 from loopdesign.tables.numbers import read_column
-from loopdesign.tables.reader import open_table
-from loopdesign.tables.structures import Shelf
+from loopdesign.tables.reader import Table
 from loopdesign.tables.writer import printed
 
 
-def beside_rows(spec: Spec, file: Path, predictions: pd.DataFrame) -> pd.DataFrame:
+def beside_rows(table: Table, predictions: pd.DataFrame) -> pd.DataFrame:
     """Every column of the file, then the predictions, which replace any from an earlier call."""
-    grid = open_table(spec, file).grid
+    grid = table.grid
     kept = [column for column, heading in enumerate(grid.headings) if heading not in predictions]
     rows = pd.DataFrame({column: read_column(grid, column, untouched) for column in kept}, dtype=object)
     return pd.concat([rows.set_axis([grid.headings[column] for column in kept], axis=1), predictions], axis=1)
 
 
-def beside_recipes(spec: Spec, shelf: Shelf, file: Path, predictions: pd.DataFrame) -> pd.DataFrame:
+def beside_recipes(table: Table, predictions: pd.DataFrame) -> pd.DataFrame:
     """Only the parameters, a column each, then the predictions."""
-    recipes = open_table(spec, file, shelf=shelf).recipes("Nothing was predicted.")
-    shown = [{name: printed(spec, name, value) for name, value in recipe.items()} for recipe in recipes]
+    recipes = table.recipes("Nothing was predicted.")
+    shown = [{name: printed(table.spec, name, value) for name, value in recipe.items()} for recipe in recipes]
     return pd.concat([pd.DataFrame(shown, dtype=object), predictions], axis=1)
 
 

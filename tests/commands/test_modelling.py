@@ -83,6 +83,20 @@ def test_predict_writes_the_inputs_rows_with_fresh_predictions(campaign, tmp_pat
     pd.testing.assert_frame_equal(written.iloc[:, 2:], campaign.predict(file))
 
 
+def test_predict_takes_the_options_that_its_errors_suggest(campaign, tmp_path):
+    file, out = tmp_path / "ideas.csv", tmp_path / "predicted.xlsx"
+    file.write_bytes("label;x\nfür später;25,125\n".encode("cp1252"))
+    arguments = ["predict", campaign.folder, file]
+    assert "`encoding`" in command(*arguments, status=2).stderr
+    assert "`decimal`" in command(*arguments, "--encoding", "cp1252", status=2).stderr
+    arguments += ["--encoding", "cp1252", "--decimal", ","]
+    assert lines(command(*arguments))[1].startswith("25.125 ")
+    command(*arguments, "--out", out)
+    written = pd.read_excel(out, engine="openpyxl").iloc[0]
+    assert (written["label"], written[f"{RATE}_mean"]) == ("für später", pytest.approx(51, abs=3))
+    assert 'no sheet "old"' in command("predict", campaign.folder, out, "--sheet", "old", status=2).stderr
+
+
 def test_predict_shows_the_first_rows(campaign):
     shown = lines(command("predict", campaign.folder, campaign.folder / "pool.csv"))
     mean, sd = campaign.predict(LINE).iloc[5]

@@ -148,7 +148,7 @@ class _Snapshot:
     def trials(self) -> Iterator[Json]:
         """A row per arm. In Ax a failed trial may be suggested again, as after an equipment failure here."""
         blank = dict.fromkeys(map(_ours, [*self._goals, *self._outcomes]))
-        for index, trial in self._experiment["trials"].items():
+        for index, trial in sorted(self._experiment["trials"].items(), key=lambda item: int(item[0])):
             state, measured = trial["status"]["name"], self._results(index)
             runs = [trial.get("generator_run"), *trial.get("generator_runs", ())]
             runs += [each["generator_run"] for each in trial.get("generator_run_structs", ())]

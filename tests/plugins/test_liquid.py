@@ -181,6 +181,21 @@ def test_a_reviewed_batch_with_added_experiments_gets_wells_for_them(start):
     assert "robot's file" in campaign.status()["next"]
 
 
+def test_no_two_samples_share_a_well(start):
+    campaign = start(spec_for("table", ("[lab]", "[lab]\nreview = true")))
+    first, recipe = campaign.step().proposed[0], {"metals": {"Ni": 50, "Co": 50}, "citrate": 70}
+    campaign.reject(first.id, reason="dull")
+    for _ in range(3):
+        campaign.add(recipe)
+    campaign.reinstate(first.id, reason="not so dull")
+    campaign.approve(*campaign.awaiting_review()["id"])
+    campaign.step()
+    for batch, samples in (("batch-001", 7), ("batch-002", 2)):
+        wells = pd.read_csv(outbox(campaign) / f"{batch}.csv")["plate well"]
+        filled = pd.read_csv(outbox(campaign) / f"{batch}-transfers.csv").groupby("well")["volume (µL)"].sum()
+        assert len(filled) == samples and filled.to_dict() == pytest.approx(dict.fromkeys(wells, 200))
+
+
 def test_strokes_are_within_one_pipettes_range_and_as_few_as_can_be():
     options, draw = lab_for("table").options, random.Random(0)
     for volume in [Decimal(draw.randrange(int(10 ** draw.uniform(1, 4.5)))) / 10 for _ in range(500)]:
@@ -205,6 +220,14 @@ def test_when_picks_a_stock_by_a_molecules_name():
     lab = lab_for("ot-2", ("[objectives", ligand), with_stocks(amine))
     assert volumes(lab, ligand="NCCN") == {"nickel": 33.3, "amine": 12.5, "water": 154.2}
     assert volumes(lab, ligand="CC(=O)O") == {"nickel": 33.3, "water": 166.7}
+
+
+def test_the_usual_diluent_does_not_stand_in_for_a_recipes_own_solvent():
+    solvent = '[parameters.solvent]\ntype = "category"\nvalues = ["water", "DMF"]\n[objectives'
+    dmf = 'dmf = { rack = "tubes", well = "C1", volume = 900, fills = true, when = { solvent = "DMF" } }'
+    lab = lab_for("ot-2", ("[objectives", solvent), ("fills = true }", f"fills = true }}\n{dmf}"))
+    for name, stock in (("DMF", "dmf"), ("water", "water")):
+        assert lab._mixer.mix({"metals": {"Ni": 100.0}, "citrate": 0.0, "solvent": name}).portions[-1].stocks == [stock]
 
 
 @pytest.mark.parametrize(

@@ -66,16 +66,17 @@ class LiquidLab(SheetLab):
         return advice if self._drops() or not awaited else f"Run the robot's file in outbox/, once. {advice}"
 
     def _with_wells(self, handover: Handover) -> Handover:
-        """Experiments that a person added come without a position, and get the first wells that are free."""
+        """Each sample has a well to itself. One that was added has no position, and one that was reinstated may
+        have lost its own to another, so these get the first wells that are free."""
         spec, plate = self.setting.spec, self.options.plate
-        taken = {job.position for job in handover.jobs}
+        samples = list(zip(handover.jobs, handover.sheet.get("sample", handover.sheet["id"]), strict=True))
+        owners: dict[str | None, str] = {job.position: sample for job, sample in samples if job.position}
         usable = spec.design.positions if isinstance(spec.design.positions, list) else plate.wells
-        free = (well for well in usable if well not in taken)
+        free = (well for well in usable if well not in owners)
         wells: dict[str, str | None] = defaultdict(lambda: next(free, None))
         jobs = []
-        for job in handover.jobs:
-            sample = repr([value for name, value in job.parameters.items() if name not in spec.sweeps])
-            jobs.append(replace(job, position=job.position or wells[sample]))
+        for job, sample in samples:
+            jobs.append(job if owners.get(job.position) == sample else replace(job, position=wells[sample]))
             if not plate.number(jobs[-1].position):
                 raise InputError(f"the plate has no well for {job.id}. Cancel the experiments that do not fit on it.")
         told = {"plate well": [str(job.position) for job in jobs]} if wells else {}

@@ -93,7 +93,7 @@ class Mixer:
             raise InputError(f"campaign.toml, lab.stocks: `when` leaves a recipe with no stock of {target}. Add one.")
         for exact in sorted(offered.values()):
             if strokes(self.options, volume := self.options.rounded(exact)):
-                return Portion([name for name in offered if offered[name] == exact], volume)
+                return self._portion([name for name in offered if offered[name] == exact], volume)
         raise CannotMake(f"{target} = {amount:g} takes {exact:.3g} µL, which no pipette can move")
 
     def _fill(self, portions: list[Portion], diluents: list[str]) -> list[Portion]:
@@ -108,7 +108,12 @@ class Mixer:
             raise InputError(f"campaign.toml, lab.stocks: none fills up the {room:f} µL that a recipe leaves. Add one.")
         if not strokes(options, volume := room // options.resolution * options.resolution):
             raise CannotMake(f"it leaves {room:f} µL to fill up, which no pipette can move")
-        return [Portion(diluents, volume)]
+        return [self._portion(diluents, volume)]
+
+    def _portion(self, names: list[str], volume: Decimal) -> Portion:
+        """The stock with the narrowest `when`, and its spares. One with another `when` is another liquid."""
+        narrowest = max((self.options.stocks[name].when for name in names), key=len)
+        return Portion([name for name in names if self.options.stocks[name].when == narrowest], volume)
 
     def _as_made(self, name: str, amounts: Mapping[Amount, float]) -> Any:
         parameter = self.spec.parameters[name]

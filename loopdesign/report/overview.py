@@ -101,7 +101,7 @@ def record_alerts(view: Snapshot) -> list[str]:
     if doubted := [e.id for e in experiments if e.handover and e.status(view.spec.results) == Status.IN_DOUBT]:
         found.append(
             f"In doubt: {listed(doubted)} may or may not have reached the lab. "
-            "Find out, then `loopdesign ingest` what ran and `loopdesign cancel` what did not."
+            "Find out, then `loopdesign ingest` what ran and `loopdesign resolve --not-run` what did not."
         )
     return found
 

@@ -1,5 +1,6 @@
 """Where a server is and how to trust it, for the labs that open a socket of their own."""
 
+import re
 from pathlib import Path
 from typing import Self
 
@@ -8,6 +9,15 @@ from pydantic import Field, model_validator
 from loopdesign.lab import InputError, LabOptions
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def check_variable_name(secret: str, name: str | None) -> None:
+    """The spec is stored, so a secret typed in place of its variable is refused, and not repeated."""
+    if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise InputError(
+            f"campaign.toml, lab.{secret}_env: expected the name of an environment variable in capitals, "
+            f'like "ROBOT_{secret.upper()}", and not the {secret} itself.'
+        )
 
 
 class Endpoint(LabOptions):

@@ -23,7 +23,7 @@ from loopdesign.lab import (
     Receipt,
     Setting,
 )
-from loopdesign_plugins.endpoint import LOOPBACK
+from loopdesign_plugins.endpoint import LOOPBACK, check_variable_name
 
 _MOST_BYTES = 16 << 20
 _POLLS_BETWEEN_ROLL_CALLS = 30
@@ -110,7 +110,9 @@ class HttpLab(Lab[HttpOptions]):
         # Asked before the results are, so that a robot may forget an experiment as soon as its result is ready.
         forgotten = self._roll_call(awaited)
         for report in self._ready():
-            yield Delivery(report.key or report.id, [self._hidden(report.results) | {"id": report.id}])
+            # Without a key it is the only report, so nothing more is to be waited for.
+            lost = {} if report.key else {report.id: "the robot's report has not all of its results"}
+            yield Delivery(report.key or report.id, [self._hidden(report.results) | {"id": report.id}], lost=lost)
         if forgotten:
             yield Delivery("the robot", lost=dict.fromkeys(forgotten, "the robot no longer knows it"))
 
@@ -202,11 +204,7 @@ def _check(options: HttpOptions) -> None:
         )
     if options.token_env is None:
         return
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", options.token_env):
-        raise InputError(
-            'campaign.toml, lab.token_env: expected the name of an environment variable in capitals, like "ROBOT_TOKEN"'
-            ", and not the token itself."
-        )
+    check_variable_name("token", options.token_env)
     parts = urlsplit(options.url)
     if parts.scheme == "http" and parts.hostname not in LOOPBACK and not options.token_over_http:
         raise InputError(

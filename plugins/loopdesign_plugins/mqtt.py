@@ -20,7 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
 
 from loopdesign.lab import Delivery, Handover, InputError, Lab, LabError, NotSent, Presence, Receipt, Setting
-from loopdesign_plugins.endpoint import LOOPBACK, Endpoint
+from loopdesign_plugins.endpoint import LOOPBACK, Endpoint, check_variable_name
 
 log = logging.getLogger("loopdesign.lab")
 
@@ -142,6 +142,10 @@ class MqttLab(Lab[MqttOptions]):
     one_at_a_time = True
     timeout = 30
     _connection: Connection | None = None
+
+    def __init__(self, setting: Setting, options: MqttOptions) -> None:
+        super().__init__(setting, options)
+        check_variable_name("password", options.password_env)
 
     def connect(self) -> None:
         if self._connection and self._connection.client.is_connected():

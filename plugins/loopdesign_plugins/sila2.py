@@ -1,6 +1,7 @@
 """An instrument with a SiLA 2 server: one execution of one of its commands for each experiment."""
 
 import asyncio
+import re
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ from loopdesign_plugins.endpoint import Endpoint
 T = TypeVar("T")
 _NEVER_BEGUN = (sila.CommandExecutionNotAccepted, sila.ValidationError, sila.InvalidMetadata)
 _ENDED_IN_ERROR = (sila.DefinedExecutionError, sila.UndefinedExecutionError)
+_EXECUTION_ID = re.compile(r"\w{8}(-\w{4}){3}-\w{12}")
 
 
 class SilaOptions(Endpoint):
@@ -157,11 +159,14 @@ class SilaLab(Lab[SilaOptions]):
         return {name: _typed(value, self._command.parameters[name].data_type) for name, value in given.items()}
 
     def collect(self, awaited: Mapping[str, str]) -> Iterable[Delivery]:
+        has_the_last_word = self.setting.spec.results.keys() <= self.options.receive.keys()
         for id, reference in awaited.items():
-            if (name := f"{self.options.command} {reference}") in self._taken:
+            name = f"{self.options.command} {reference}"
+            if name in self._taken or not _EXECUTION_ID.fullmatch(reference):
                 continue  # It is awaited for results that come some other way.
             try:
-                yield Delivery(name, [self._result(id, self._wait(self._responses(reference)))])
+                lost = {id: "the command ended without all of its results"} if has_the_last_word else {}
+                yield Delivery(name, [self._result(id, self._wait(self._responses(reference)))], lost=lost)
             except sila.CommandExecutionNotFinished:
                 continue
             except sila.InvalidCommandExecutionUUID:

@@ -97,6 +97,16 @@ def test_a_robot_that_has_forgotten_leaves_its_experiments_in_doubt(start):
     assert campaign.status()["statuses"] == {"in doubt": 2} and robot.requests.count("POST_experiments") == 2
 
 
+@pytest.mark.parametrize(("key", "status"), [({}, "in doubt"), ({"key": "first"}, "pending")])
+def test_a_report_without_a_result_is_waited_on_only_if_more_may_follow(start, key, status):
+    with serving(robot := Scripted(POST_experiments=(202, {}), GET_experiments=(200, {"state": "done"}))) as lab:
+        campaign = start(spec(lab, top="budget = 1"))
+        report = {"id": step(campaign).proposed[0].id, "results": {"y": None, "notes": "no peak"}, **key}
+        robot.script["GET_results"] = 200, {"results": [report]}
+        step(campaign)
+    assert campaign.status()["statuses"] == {status: 1}
+
+
 def test_the_token_reaches_the_robot_and_no_file_or_message(start, monkeypatch, caplog):
     with serving(robot := Scripted(POST_experiments=(403, {"error": f"{TOKEN} may not"})), token=TOKEN) as lab:
         campaign = start(spec(f'{lab}token_env = "RIG_TOKEN"\nretries = 0', top="budget = 1"))

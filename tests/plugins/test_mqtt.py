@@ -191,6 +191,7 @@ def test_tls_and_a_password_that_is_written_nowhere(start, folder, robot, tmp_pa
         ("review = true", "tls = false", "as plain text"),
         ("review = true", 'cert_file = "me.pem"', "go together"),
         ('username = "loopdesign"', "", "without `username`"),
+        ("BROKER_PASSWORD", PASSWORD, "not the password itself"),
     ],
 )
 def test_faulty_options_are_refused_before_any_connection(start, old, new, message):

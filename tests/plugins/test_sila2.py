@@ -9,7 +9,7 @@ from loopdesign.loop.checking import check_lab
 from loopdesign.testing import Bench, LabContract
 from tests.faults.rigs.sila2 import COMMAND, Instrument, feature, lab_table
 from tests.faults.robot import SPEC, YIELD
-from tests.loop.kit import statuses
+from tests.loop.kit import statuses, until
 
 MIXING = """
 name = "mixing"
@@ -153,3 +153,28 @@ def test_tls_needs_a_certificate_that_is_trusted(folder, robot, certificate):
 def test_check_compares_the_spec_with_the_servers_description(folder, spec, old, new, message):
     with pytest.raises(InputError, match=message):
         check_lab(folder(spec.replace(old, new)))
+
+
+def test_a_doubt_resolved_as_ran_waits_for_a_person_to_bring_its_result(start, spec, instrument, robot):
+    campaign = start(spec)
+    campaign.step()
+    instrument.forget()
+    campaign.step()
+    first = campaign.export()["id"][0]
+    campaign.resolve(first, ran=True, reason="seen in the instrument's log")
+    campaign.step()
+    assert statuses(campaign) == ["pending", "in doubt"] and len(robot.runs()) == 2
+
+
+def test_a_run_that_ends_without_a_number_is_not_waited_for(start, spec, robot):
+    robot.run = lambda id: {"notes": "no peak", "y": float("nan")}
+    campaign = start(spec)
+    campaign.step()
+    until(lambda: campaign.step() and campaign.export()["notes"][:2].notna().all())
+    assert statuses(campaign) == ["in doubt"] * 2
+
+
+def test_an_unobservable_command_that_gives_only_some_results_is_not_asked_for_more(start, instrument):
+    campaign = start(f"budget = 2{MIXING}[objectives.stability]\n{lab_table(instrument.port, 60, MIX)}")
+    campaign.step()
+    assert not campaign.step().intakes and statuses(campaign)[:2] == ["partial"] * 2

@@ -17,15 +17,19 @@ def rig(robot, folder):
 
     def report(id, text, fault):
         path = share / "out" / f"{id}.{next(numbers)}.csv"
-        marker = path.with_name(f"{path.name}.ready")
+
+        def mark():
+            (partial := path.with_suffix(".part")).write_text(f"bytes={len(text)}")
+            partial.replace(f"{path}.ready")
+
         if fault in ("truncate", "drop"):
             path.write_text(text.partition("7.31")[0])
             if fault == "drop":  # The share loses its connection, and the marker gets there before the rest.
-                marker.write_text(f"bytes={len(text)}")
+                mark()
         if fault:
             time.sleep(0.2)
         path.write_text(text)
-        marker.write_text(f"bytes={len(text)}")
+        mark()
 
     def work():
         while not stop.wait(0.02):

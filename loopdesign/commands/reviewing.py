@@ -38,6 +38,8 @@ def review(
         from loopdesign.api import Campaign
 
         campaign = Campaign.open(folder)
+        # A rejection frees a slot, which another process may refill at once. Nobody has seen that replacement.
+        seen = [experiment.id for experiment in _held(campaign)]
         with campaign.signed(by):
             if reject:
                 _tell("Rejected", campaign.reject(*reject, reason=reason))
@@ -45,9 +47,10 @@ def review(
                 given = assignments(values, campaign.spec.parameters)
                 if twice := [name for name, texts in given.items() if len(texts) > 1]:
                     raise InputError(f"--set has {twice[0]} twice. Keep one.")
-                _make(campaign, edit, {name: texts[0] for name, texts in given.items()}, reason)
+                seen += _make(campaign, edit, {name: texts[0] for name, texts in given.items()}, reason)
             if approve or approve_all:
-                _tell("Approved", campaign.approve(*approve or (), *(e.id for e in _held(campaign) if approve_all)))
+                rest = {e.id for e in _held(campaign)}.intersection(seen) if approve_all else ()
+                _tell("Approved", campaign.approve(*approve or (), *rest))
             if not (reject or values or approve or approve_all or log) and sys.stdin.isatty():
                 _ask(campaign)
         if log:
@@ -71,11 +74,10 @@ def _tell(verb: str, ids: Sequence[str]) -> None:
     terminal.say(f"{verb} {', '.join(ids) if 0 < len(ids) <= 8 else counted(len(ids), 'experiment')}.")
 
 
-def _make(campaign: "Campaign", id: str | None, values: dict[str, str], reason: str) -> None:
-    if id:
-        _tell(f"Edited {id} into", campaign.edit(id, values, reason=reason))
-    else:
-        _tell("Added", campaign.add(values, reason=reason))
+def _make(campaign: "Campaign", id: str | None, values: dict[str, str], reason: str) -> list[str]:
+    made = campaign.edit(id, values, reason=reason) if id else campaign.add(values, reason=reason)
+    _tell(f"Edited {id} into" if id else "Added", made)
+    return made
 
 
 def _ask(campaign: "Campaign") -> None:

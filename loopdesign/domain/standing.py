@@ -72,8 +72,10 @@ def confirmations_owed(spec: Spec, experiments: Sequence[Experiment]) -> int:
     done = 0
     # One that was rejected would only be proposed again.
     waived = (Role.CONFIRMATION, Status.REJECTED)
+    # What a person put in the place of one is no new search.
+    confirming = {e.batch for e in experiments if e.role == Role.CONFIRMATION}
     for experiment in reversed([e for e in experiments if e.spent or (e.role, e.verdict) == waived]):
-        if experiment.role not in (Role.CONFIRMATION, Role.CONTROL, Role.RETRY):
+        if experiment.role not in (Role.CONTROL, Role.RETRY) and experiment.batch not in confirming:
             break
         done += experiment.role == Role.CONFIRMATION
     return max(spec.stop.confirm - done // spec.tests_per_sample, 0)

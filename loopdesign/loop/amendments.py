@@ -8,7 +8,7 @@ import pandas as pd
 
 from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.ids import tidy_id
-from loopdesign.domain.records import AWAITED, Experiment, Kind, Reading, Status, Values, show_value
+from loopdesign.domain.records import AWAITED, UNSENT, Experiment, Kind, Reading, Status, Values, same_value, show_value
 from loopdesign.domain.spec import TableFile
 from loopdesign.loop.news import Levels
 from loopdesign.loop.reading import answers_table
@@ -21,7 +21,7 @@ _UNDOABLE = (Status.RETRACTED, Status.CANCELLED, Status.REJECTED, Status.FAILED,
 _ALLOWED = {
     Kind.CANCELLED: (AWAITED, "only one that is still awaited can be cancelled. Retract it instead"),
     Kind.RETRACTED: (
-        tuple(s for s in Status if s not in (*AWAITED, Status.RETRACTED)),
+        tuple(s for s in Status if s not in (*AWAITED, Status.RETRACTED, Status.REJECTED)),
         "there is nothing to retract. One that is still awaited can be cancelled",
     ),
     Kind.RESTORED: (_UNDOABLE, "there is nothing to reinstate"),
@@ -45,12 +45,37 @@ def mark(workspace: Workspace, kind: Kind, ids: Sequence[str], reason: str) -> N
     """Cancel, retract, reinstate or resolve all of these experiments, or none."""
     allowed, otherwise = _ALLOWED[kind]
     with workspace.record.writing(kind.value) as draft:
-        for id in dict.fromkeys(map(tidy_id, ids)):
-            experiment = find(workspace, id)
+        named = [find(workspace, id) for id in dict.fromkeys(map(tidy_id, ids))]
+        for experiment in _with_rejected_samples(workspace, named) if kind is Kind.RESTORED else named:
             if (status := experiment.status(workspace.spec.results)) not in allowed:
                 raise InputError(f'{experiment.id} has the status "{status}": {otherwise}. Nothing was changed.')
             receipt = {"reference": "resolved by hand"} if kind is Kind.RECEIPT else {}
             draft.add_fact(experiment, kind, reason=stated(reason), **receipt)
+
+
+def _with_rejected_samples(workspace: Workspace, named: list[Experiment]) -> list[Experiment]:
+    """A rejected sample comes back whole, and only if its batch still has a place for it."""
+    spec, experiments = workspace.spec, workspace.record.experiments
+    samples = {e.sample or e.id for e in named if e.verdict == Status.REJECTED}
+    back = [e for e in experiments if e.verdict == Status.REJECTED and (e.sample or e.id) in samples]
+    shared = [name for name, parameter in spec.parameters.items() if parameter.shared == "batch"]
+    batches, ids = {e.batch for e in back}, {e.id for e in back}
+    standing = [e for e in experiments if e.batch in batches and (e.verdict != Status.REJECTED or e.id in ids)]
+    for experiment in back:
+        for other in (e for e in standing if e.batch == experiment.batch):
+            apart = (other.sample or other.id) != (experiment.sample or experiment.id)
+            taken = apart and other.position is not None and other.position == experiment.position
+            clashes = [f"its position, {other.position}"] * taken
+            if other.id in ids or other.status(spec.results) in UNSENT:
+                clashes += [
+                    f"another {n}" for n in shared if not same_value(other.planned.get(n), experiment.planned.get(n))
+                ]
+            if clashes:
+                raise InputError(
+                    f"{experiment.id} no longer fits its batch: {other.id} has {clashes[0]}. Reject that one first, "
+                    "or queue the recipe with `loopdesign review --add`. Nothing was changed."
+                )
+    return back + [e for e in named if e.id not in ids]
 
 
 def correct(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str) -> None:

@@ -40,7 +40,7 @@ def add(workspace: Workspace, values: Mapping[str, Any], reason: str) -> list[st
     rows = offer.space.tests(offer.space.pack([recipe]))
     if missing := [name for name, value in offer.space.unpack(rows[0]).items() if value is None]:
         raise InputError(f"Give a value for {', '.join(missing)} too. {_UNCHANGED}")
-    tests = _checked(workspace, offer, rows)
+    tests, appraisal = _checked(workspace, offer, rows)
     with record.writing("review") as draft:
         _check_budget(spec, record.experiments, tests, [])
         batch, position = _place(workspace, tests[0].planned)
@@ -52,8 +52,9 @@ def add(workspace: Workspace, values: Mapping[str, Any], reason: str) -> list[st
                 "binding": None,
                 "simulation": simulation,
                 "share": 0,
+                **appraisal,
             }
-        for experiment in _add_sample(spec, draft, tests, batch, position):
+        for experiment in _add_sample(spec, draft, tests, batch, position, spec.lab.review):
             draft.add_fact(experiment, Kind.ADDED, reason=reason.strip())
     return [experiment.id for experiment in draft.experiments]
 
@@ -63,13 +64,15 @@ def edit(workspace: Workspace, id: str, changes: Mapping[str, Any], reason: str)
     spec, record, first = workspace.spec, workspace.record, find(workspace, id)
     changed = _changed_recipes(workspace, first, changes)
     offer = workspace.offer(changed.values())
-    tests = dict(zip(changed, _checked(workspace, offer, offer.space.pack(list(changed.values()))), strict=True))
+    checked, _ = _checked(workspace, offer, offer.space.pack(list(changed.values())))
+    tests = dict(zip(changed, checked, strict=True))
     with record.writing("review") as draft:
         originals = undecided(workspace, list(changed), "edited")
-        _check_budget(spec, record.experiments, list(tests.values()), originals)
+        _check_budget(spec, record.experiments, checked, originals)
         for sample in dict.fromkeys(e.sample or e.id for e in originals):
             old = [e for e in originals if (e.sample or e.id) == sample]
-            new = _add_sample(spec, draft, [tests[e.id] for e in old], old[0].batch or 0, old[0].position)
+            held = spec.lab.review or old[0].review == "held"
+            new = _add_sample(spec, draft, [tests[e.id] for e in old], old[0].batch or 0, old[0].position, held)
             for before, after in zip(old, new, strict=True):
                 draft.add_fact(before, Kind.REJECTED, successor=after.id, reason=reason.strip())
                 draft.add_fact(after, Kind.ADDED, predecessor=before.id, reason=reason.strip())
@@ -114,18 +117,20 @@ def _unsent(workspace: Workspace, batch: int | None) -> list[Experiment]:
     return [e for e in workspace.record.experiments if e.batch == batch and e.status(workspace.spec.results) in UNSENT]
 
 
-def _checked(workspace: Workspace, offer: Offer, rows: Array) -> list[_Test]:
+def _checked(workspace: Workspace, offer: Offer, rows: Array) -> tuple[list[_Test], dict[str, Any]]:
+    """Also returns what a batch's account says of the models that predicted them."""
     spec, space, candidates = workspace.spec, offer.space, workspace.candidates()
     if broken := [_demand(spec, label) for label, bad in space.violations(rows) if bad.any()]:
         raise InputError(f"This recipe breaks {' and '.join(broken)}. Change it, or campaign.toml. {_UNCHANGED}")
     table_rows = offer.table_rows(rows)
     if spec.candidates and (table_rows < 0).any():
         raise InputError(f"This recipe is not in {spec.candidates.file}. Add it there first. {_UNCHANGED}")
-    forecasts = _forecasts(workspace, offer, rows) or [None] * len(rows)
-    return [
+    forecasts, appraisal = _forecasts(workspace, offer, rows) or ([None] * len(rows), {})
+    tests = [
         _Test(space.unpack(row), float(cost) if spec.cost else None, candidates.carried(at) if candidates else {}, seen)
         for row, cost, at, seen in zip(rows, offer.costs(rows), table_rows.tolist(), forecasts, strict=True)
     ]
+    return tests, appraisal
 
 
 def _demand(spec: Spec, label: str) -> str:
@@ -140,7 +145,9 @@ def _demand(spec: Spec, label: str) -> str:
     return label
 
 
-def _forecasts(workspace: Workspace, offer: Offer, rows: Array) -> Sequence[dict[str, Any] | None] | None:
+def _forecasts(
+    workspace: Workspace, offer: Offer, rows: Array
+) -> tuple[Sequence[dict[str, Any] | None], dict[str, Any]] | None:
     """Stored as for any proposal, so that the track record covers a person's ideas too."""
     experiments = list(workspace.record.experiments)
     if not standing.own_results(experiments):
@@ -178,7 +185,9 @@ def _place(workspace: Workspace, recipe: Values) -> tuple[int, str | None]:
     return last + 1, None
 
 
-def _add_sample(spec: Spec, draft: Draft, tests: Sequence[_Test], batch: int, position: str | None) -> list[Experiment]:
+def _add_sample(
+    spec: Spec, draft: Draft, tests: Sequence[_Test], batch: int, position: str | None, held: bool
+) -> list[Experiment]:
     fields = {"origin": "proposed", "batch": batch, "role": Role.ADDED.value, "position": position}
     added = [
         draft.add_experiment(spec.name, t.planned, cost=t.cost, carried=t.carried, forecast=t.forecast, **fields)
@@ -186,6 +195,6 @@ def _add_sample(spec: Spec, draft: Draft, tests: Sequence[_Test], batch: int, po
     ]
     for experiment in added:
         experiment.sample = added[0].id if spec.sweeps else None
-        if spec.lab.review:
+        if held:
             draft.add_fact(experiment, Kind.HELD)
     return added

@@ -5,14 +5,23 @@ from collections.abc import Sequence
 import pandas as pd
 
 from loopdesign.domain.errors import InputError
-from loopdesign.domain.records import UNSENT, Experiment, Kind, Status
+from loopdesign.domain.records import UNSENT, Experiment, Kind, Role, Status
 from loopdesign.loop.amendments import find, stated
 from loopdesign.loop.workspace import Workspace
 
 
-def undecided(workspace: Workspace, ids: Sequence[str], verb: str) -> list[Experiment]:
-    """These experiments with the other tests of their samples, since a sample is made once for all of them."""
-    results, named = workspace.spec.results, [find(workspace, id) for id in ids]
+def undecided(workspace: Workspace, ids: Sequence[str], verb: str, replicates: bool = True) -> list[Experiment]:
+    """These experiments with the other tests of their samples, since a sample is made once for all of them.
+
+    What is wrong with a recipe is wrong with its `replicates` too.
+    """
+    record, results, named = workspace.record, workspace.spec.results, [find(workspace, id) for id in ids]
+
+    def family(experiment: Experiment) -> str:
+        if replicates and experiment.role == Role.REPLICATE and experiment.repeats:
+            experiment = record.by_id[experiment.repeats]
+        return experiment.sample or experiment.id
+
     for experiment in named:
         if (status := experiment.status(results)) not in UNSENT:
             way_out = {
@@ -22,13 +31,13 @@ def undecided(workspace: Workspace, ids: Sequence[str], verb: str) -> list[Exper
             raise InputError(
                 f'{experiment.id} has the status "{status}", so it cannot be {verb}.{way_out} Nothing was changed.'
             )
-    samples = {experiment.sample or experiment.id for experiment in named}
-    return [e for e in workspace.record.experiments if (e.sample or e.id) in samples and e.status(results) in UNSENT]
+    families = set(map(family, named))
+    return [e for e in record.experiments if family(e) in families and e.status(results) in UNSENT]
 
 
 def approve(workspace: Workspace, ids: Sequence[str]) -> list[str]:
     with workspace.record.writing("review") as draft:
-        approved = [e for e in undecided(workspace, ids, "approved") if e.review != "approved"]
+        approved = [e for e in undecided(workspace, ids, "approved", replicates=False) if e.review != "approved"]
         for experiment in approved:
             draft.add_fact(experiment, Kind.APPROVED)
     return [experiment.id for experiment in approved]

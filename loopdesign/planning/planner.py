@@ -92,11 +92,15 @@ class Planner:
         plan = self._select(judge, samples, owed, "confirmation", notes, search=False)
         return plan if plan.proposals else Plan(ended=ended)
 
-    def forecast(self, tests: Array) -> list[dict[str, Any]] | None:
-        """What the models expect of experiments that a person chose, if there are any of the campaign's own."""
+    def forecast(self, tests: Array) -> tuple[list[dict[str, Any]], dict[str, Any]] | None:
+        """What the campaign's own models, if any, expect of experiments that a person chose, and how good they are."""
         if not (self.aim and self.aim.fitted is self.models.own):
             return None
-        return forecasts.forecasts(Acquisition(self.aim, self.rows[:0], self.rows[:0], 0.0, self.rng), tests)
+        judge = Acquisition(self.aim, self.rows[:0], self.rows[:0], 0.0, self.rng)
+        return forecasts.forecasts(judge, tests), self._appraisal(self.aim)
+
+    def _appraisal(self, aim: Aim) -> dict[str, Any]:
+        return {"models": forecasts.model_checks(self.models), "best_predicted": forecasts.best_predicted(aim)}
 
     def _rows_with(self, *statuses: Status) -> Array:
         return self.rows[[status in statuses for status in self._statuses]]
@@ -241,8 +245,7 @@ class Planner:
             if proposal.role == Role.DESIGN:
                 proposal.role = Role.EXPLOIT if exploits else Role.EXPLORE
         return {
-            "models": forecasts.model_checks(self.models),
-            "best_predicted": forecasts.best_predicted(judge.aim),
+            **self._appraisal(judge.aim),
             "expected_gain": sum(math.exp(pick.score) for pick in picks if pick.score is not None),
             "given_up": dict(selection.given_up),
             **({"weights": self.models.weights} if self.models.weights else {}),

@@ -3,6 +3,7 @@ import pty
 
 import pytest
 
+from loopdesign import Campaign
 from tests.commands.test_commands import loopdesign
 from tests.loop import kit
 
@@ -31,6 +32,20 @@ def test_flags_decide_and_the_log_shows_reasons_as_text(campaign):
     assert "Ada" in log and "[red]?]0;x?</script>" in log
     campaign.step()
     assert list(kit.sheet(campaign).id[:2]) == ids[2:] and list(kit.sheet(campaign).loading[2:]) == ["0.5", "1"]
+
+
+def test_approve_all_leaves_a_replacement_that_arrives_meanwhile(campaign, monkeypatch):
+    reject = Campaign.reject
+
+    def reject_and_refill(self, *ids, reason):
+        rejected = reject(self, *ids, reason=reason)
+        campaign.step(report=False)
+        return rejected
+
+    monkeypatch.setattr(Campaign, "reject", reject_and_refill)
+    first = campaign.awaiting_review().id[0]
+    loopdesign("review", campaign.folder, "--reject", first, "--reason", "no", "--approve-all")
+    assert kit.statuses(campaign) == ["rejected", "proposed", "proposed", "proposed", "awaiting review"]
 
 
 def test_on_a_terminal_it_asks_about_each(campaign):

@@ -76,7 +76,8 @@ def test_a_replacement_differs_by_more_than_its_digits(held):
     campaign.approve(own, replacement.id)
     campaign.step()
     (alone,) = campaign.add({"x": 0.75})
-    assert alone in campaign.report(kit.row(campaign, alone).batch).read_text(encoding="utf-8")
+    page = campaign.report(kit.row(campaign, alone).batch).read_text(encoding="utf-8")
+    assert alone in page and "y: beats guessing the mean" in page and "Expected improvement in y" in page
 
 
 def test_a_batch_that_was_rejected_whole_is_not_a_batch_without_gain(held):
@@ -84,6 +85,18 @@ def test_a_batch_that_was_rejected_whole_is_not_a_batch_without_gain(held):
     campaign, ids = held('[stop]\nno_gain_batches = 1\n[[history]]\nfile = "old.csv"\n', history)
     campaign.reject(*ids, reason="no")
     assert campaign.status()["ended"] is None
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_confirmation_that_was_turned_down_is_not_proposed_again(held, edited):
+    history = {"old.csv": "loading,ligand,y\n1,PPh3,5\n"}
+    campaign, (id,) = held('[stop]\ntarget = {y = 4}\nconfirm = 1\n[[history]]\nfile = "old.csv"\n', history)
+    assert kit.row(campaign, id).role == "confirmation"
+    if edited:
+        kit.tell(campaign, *campaign.edit(id, {"loading": 2}), y=3)
+    else:
+        campaign.reject(id, reason="no more of it")
+    assert "reached the target" in campaign.step(report=False).ended
 
 
 def test_turning_review_on_holds_what_is_not_yet_sent(start):
@@ -101,6 +114,44 @@ def test_a_reinstated_rejection_needs_approval_again(held):
     campaign.reject(ids[0], reason="second thoughts")
     campaign.reinstate(ids[0], reason="third thoughts")
     assert statuses(campaign)[ids[0]] == "awaiting review"
+
+
+def test_a_rejected_recipe_leaves_the_batch_with_its_replicates(held):
+    campaign, _ = held("[design]\nreplicates = 2\n", size=6)
+    pairs = [list(pair.id) for _, pair in campaign.awaiting_review().groupby(["loading", "ligand"])]
+    copy = next(id for id in pairs[0] if kit.row(campaign, id).role == "replicate")
+    assert campaign.reject(copy, reason="pyrophoric") == pairs[0]
+    edited = campaign.edit(pairs[1][0], {"loading": 3.5 if kit.row(campaign, pairs[1][0]).loading != 3.5 else 4})
+    assert campaign.approve(pairs[2][0]) == pairs[2][:1]
+    assert len(edited) == 2 and set(campaign.awaiting_review().id) == {*edited, pairs[2][1]}
+
+
+def test_a_rejection_cannot_be_retracted_into_a_new_proposal(held):
+    campaign, ids = held()
+    campaign.reject(ids[0], reason="no")
+    with pytest.raises(InputError, match="nothing to retract"):
+        campaign.retract(ids[0], reason="tidying up")
+
+
+def test_an_edit_stays_held_after_review_is_turned_off(held):
+    campaign, ids = held(parameters=kit.PARAMETERS + SHARED)
+    kit.edit(campaign, "review = true", "review = false")
+    campaign.edit(ids[0], {"oven": 100 if kit.row(campaign, ids[0]).oven != 100 else 200})
+    campaign.step()
+    assert len(campaign.awaiting_review()) == 4 and not (campaign.folder / "outbox").exists()
+
+
+@pytest.mark.parametrize(("more", "told"), [("[design]\npositions = 6\n", "its position, A1"), ("", "another oven")])
+def test_a_rejection_is_not_taken_back_into_a_place_that_is_gone(held, more, told):
+    campaign, ids = held(more, parameters=kit.PARAMETERS + SHARED, size=1)
+    (new,) = campaign.edit(ids[0], {"oven": 100 if kit.row(campaign, ids[0]).oven != 100 else 200})
+    with pytest.raises(InputError, match=f"{new} has {told}"):
+        campaign.reinstate(ids[0], reason="it was fine")
+    campaign.reject(new, reason="no")
+    with pytest.raises(InputError, match=told):
+        campaign.reinstate(ids[0], new, reason="both")
+    campaign.reinstate(ids[0], reason="it was fine")
+    assert list(campaign.awaiting_review().id) == ids
 
 
 def test_decisions_are_all_or_nothing(held):
@@ -191,6 +242,8 @@ def test_a_decision_holds_for_every_test_of_a_sample(held):
         [s[0], t] for s in (new, own) for t in (1, 2)
     ]
     assert campaign.approve(own[0]) == own
+    campaign.reinstate(ids[0], reason="yes")
+    assert list(campaign.awaiting_review().id) == [*ids[:2], *new]
 
 
 @pytest.mark.parametrize("lab", ['plugin = "python"\nfunction = "lab.py:measure"\n', ""], ids=["python", "sheet"])

@@ -7,10 +7,12 @@ from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Experiment, Status, Values
 from loopdesign.domain.spec import MAX_BATCH, Spec
 from loopdesign.loop.reading import answers_table
 from loopdesign.server.service import Served
+from loopdesign.tables.reader import NOTHING_TAKEN
 
 # The guard checks the token. This only declares it in the OpenAPI document.
 router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
@@ -106,5 +108,10 @@ def results(posted: Results, service: Served) -> Taken:
     """All of them are recorded before the answer, or none. Posting the same again changes nothing."""
     with service.campaign(posted.robot) as campaign:
         table = answers_table(campaign.spec, [result.model_dump() for result in posted.results])
+        # An instrument's NaN reads as a blank, and its robot would go on while the experiment stayed pending.
+        told = set(table["id"][table.drop(columns="id").replace("", None).notna().any(axis=1)])
+        if blank := [result.id for result in posted.results if result.id not in told]:
+            way_out = 'If the run gave none, post "status": "equipment" or "failed".'
+            raise InputError(f"Found no result for {blank[0]}. {way_out} {NOTHING_TAKEN}")
         intake = campaign.tell(table, source=posted.robot)
     return Taken(updated=intake.updated, unchanged=intake.unchanged, notices=intake.notices)

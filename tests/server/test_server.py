@@ -137,6 +137,10 @@ def test_results_are_taken_once_and_all_or_nothing(start, serve):
     for bad in ({"id": second, "y": "lots"}, {"id": "E0099-XXXX", "y": 1}, {"y": 1}):
         assert post({"id": first, "y": 1}, bad).status_code == 422
     assert post({"id": first, "yy": 1}).status_code == 422
+    for blank in ("NaN", "null", "[]", '""'):
+        body = f'{{"robot": "a", "results": [{{"id": "{first}", "y": 1}}, {{"id": "{second}", "y": {blank}}}]}}'
+        answer = client.post("/api/results", content=body, headers={"Content-Type": "application/json"})
+        assert answer.status_code == 422 and f"no result for {second}" in answer.json()["detail"]
     assert campaign.status()["results"] == 0
     assert post({"id": first, "y": [1, 2]}).json()["updated"] == 1
     assert post({"id": first, "y": [1, 2]}).json()["unchanged"] == 1

@@ -17,7 +17,9 @@ def input_file(table: pd.DataFrame) -> bytes:
 
 def delivery(text: str, ids: Sequence[str], names: Sequence[str]) -> tuple[Delivery, list[str]]:
     """And why it was refused, if it was. Order is all there is to go by, so the shape has to be exact."""
-    rows = list(csv.reader(text.rstrip("\r\n").splitlines()))
+    rows = list(csv.reader(text.rstrip().splitlines()))
+    # Some programs end every row with a comma.
+    rows = [row[: len(names)] if not "".join(row[len(names) :]).strip() else row for row in rows]
     problems = [f"found {counted(len(rows), 'row')} for {counted(len(ids), 'experiment')}"] * (len(rows) != len(ids))
     problems += [
         f"row {number} has {len(row)} cells, expected {', '.join(names)}. `result_columns` names them"

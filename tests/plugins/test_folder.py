@@ -110,7 +110,7 @@ def test_a_nimo_rig_gets_bare_numbers_and_answers_by_row_order(sent):
     rows = [",".join(f"{x:g}" for x in row) for row in campaign.export()[["Li", "Mg", "Mn"]].values]
     assert table.read_text().splitlines() == ["input file for machine", *rows]
     (campaign.folder / "outbox/inputend.txt").unlink()
-    assert answer(campaign, "5\r\n5.0\r\n", "results.csv", "outputend.txt").batch == 2
+    assert answer(campaign, "5,\r\n5.0,\r\n \r\n", "results.csv", "outputend.txt").batch == 2
     assert campaign.export().set_index("id")["y"].dropna().to_dict() == dict.fromkeys(ids, 5)
     assert (campaign.folder / "outbox/inputend.txt").exists() and names(campaign.folder / "inbox") == ["taken"]
 

@@ -21,7 +21,7 @@ def lay_out(models: Models, experiments: Sequence[Experiment], proposed: Mapping
     """By the features through which the GP judges nearness. Of many results, an even sample and the best."""
     spec = models.spec
     own = np.flatnonzero([e.origin != "prior" and e.status(spec.results) in _SHOWN for e in experiments])
-    utility = np.nan_to_num(standing.utilities(spec, [experiments[i] for i in own])[:, 0], nan=-np.inf)
+    utility = np.nan_to_num(standing.utilities(spec, [experiments[i] for i in own.tolist()])[:, 0], nan=-np.inf)
     shown = np.union1d(evenly(own, _MOST_EARLIER), own[np.argsort(-utility, kind="stable")[:_BEST_KEPT]])
     rows = {experiments[i].id: models.rows[i] for i in shown.tolist()} | dict(list(proposed.items())[:_MOST_PROPOSED])
     features = _features(models.encoder, np.array(list(rows.values())))

@@ -79,7 +79,7 @@ class Networks:
             return self._train(ensemble, observed, epochs=0), account
         if start is None:
             self._pretrain(ensemble, observed)
-        surrogates = self._train(ensemble, observed, self.spec.model.epochs)
+        surrogates = self._train(ensemble, observed, math.ceil(self.spec.model.epochs / (2 if start else 1)))
         if path := self._path(saved):
             path.parent.mkdir(parents=True, exist_ok=True)
             ensemble.save(path)

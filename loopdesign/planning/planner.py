@@ -20,7 +20,8 @@ from loopdesign.planning import forecasts
 from loopdesign.planning.acquisition import Acquisition
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.arrangement import Proposal, arrange
-from loopdesign.planning.designs import Targets, first_design, untried_factorial
+from loopdesign.planning.designs import Spread, Targets, first_design, untried_factorial
+from loopdesign.planning.first_trial import FirstTrial
 from loopdesign.planning.gate import COST, REPEATS, Gate
 from loopdesign.planning.models import Models
 from loopdesign.planning.offer import Offer
@@ -150,7 +151,8 @@ class Planner:
         notes = list(self.models.notes)
         if aim.fitted is not self.models.own:
             notes.append("There are too few results of this campaign's own, so this batch follows the prior data.")
-            return self._select(judge, samples, self._retries(), "prior", notes)
+            trial = FirstTrial(judge, Spread(self.offer, self._tried, self.rng), samples)
+            return self._select(trial, samples, self._retries(), "prior", notes)
         if waiting := [name for name in self.spec.results if name not in aim.fitted]:
             notes.append(f"Too few differing results to model {', '.join(waiting)}, so it had no say in this batch.")
         plan = self._select(judge, samples, self._retries(), "expected improvement", notes)

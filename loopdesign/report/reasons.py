@@ -13,7 +13,7 @@ _BY_METHOD = {
     "factorial": "Chosen to cover the space, starting from a full factorial design; no model had a say.",
     "d-optimal": "Chosen to measure each parameter's effect precisely, by a D-optimal design; no results had a say.",
     "ax": "Suggested by Ax's planner, and moved to the nearest experiment on offer that had not been tried.",
-    "prior": "Chosen for its promise under a model of the prior data, which this lab's results have yet to test.",
+    "prior": "Chosen from what the prior data favour, which this lab's results have yet to test.",
 }
 
 

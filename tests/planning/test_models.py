@@ -80,6 +80,17 @@ def test_a_faulty_descriptor_table_is_refused_with_its_cause(start, table, says)
         start(LIGANDS, {"ligands.csv": table}).propose(2)
 
 
+@pytest.mark.parametrize("step", ["", "step = 0.01\n"])
+def test_a_first_batch_has_the_priors_favourite_and_covers_the_half_that_it_favours(start, step):
+    x = np.linspace(0, 1, 40)
+    prior = {"prior.csv": pd.DataFrame({"x": x, "y": -1000 * (x - 0.3) ** 2})}
+    spec = LINE.replace("[objectives", step + "[objectives", 1) + '[[history]]\nfile = "prior.csv"\nrole = "prior"\n'
+    batch = start(spec, prior).propose(5)["x"]
+    assert (batch - 0.3).abs().min() < 0.02
+    assert batch.between(0.02, 0.58).all()
+    assert np.ptp(batch) > 0.35
+
+
 def test_a_prior_that_the_results_contradict_does_not_mislead(start):
     x = np.linspace(0, 1, 40)
     prior = {"prior.csv": pd.DataFrame({"x": x, "y": 1000 * (x - 0.3) ** 2})}

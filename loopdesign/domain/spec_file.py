@@ -13,7 +13,10 @@ from loopdesign.domain.spec import Spec
 from loopdesign.domain.spec_faults import booleans_as_numbers, explain_faults, explain_syntax, shown
 
 SPEC_FILE = "campaign.toml"
-_PASSWORD = re.compile(r"postgres[\w+]*://([^\s:/@]*:[^\s\"']*@|[^\s\"']*password=)", re.IGNORECASE)
+# A password may hold quotes and spaces. After a port, though, an @ further on belongs to a comment.
+_PASSWORD = re.compile(
+    r"postgres[\w+]*://([^\s:/@]*:\S*@|[^\s:/@\[]*:(?!\d+[/?\"']).*@|[^\s\"']*password=)", re.IGNORECASE
+)
 CACHE = Path(".loopdesign", "cache")
 SectionT = TypeVar("SectionT", bound=BaseModel)
 

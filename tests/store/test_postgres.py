@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from loopdesign import Campaign, InputError, StoreError
 from loopdesign.commands.app import app
+from loopdesign.domain.spec_file import parse_toml
 from loopdesign.loop import proposing
 from loopdesign.loop.replay_spec import ReplaySpec
 from loopdesign.loop.workspace import Workspace
@@ -167,6 +168,13 @@ def test_a_password_in_the_spec_is_refused_unquoted(server, start, line, address
     with pytest.raises(InputError, match="PGPASSWORD") as refused:
         start(spec("[store]\n" + line.format("postgresql://" + address.format(server.port))))
     assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize("password", ["it's", "two words", "12 o'clock"])
+def test_a_password_with_a_quote_or_a_space_is_refused_too(password):
+    with pytest.raises(InputError, match="PGPASSWORD"):
+        parse_toml(f'url = "postgresql://me:{password}@db/lab"')
+    assert parse_toml("url = 'postgresql://db:5432/lab'  # ask ada@example.org")
 
 
 def test_a_replay_stays_out_of_the_database(url, postgres, folder, tmp_path):

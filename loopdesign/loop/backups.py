@@ -25,7 +25,8 @@ from loopdesign.tables.writer import write_whole
 log = logging.getLogger(__name__)
 SQLITE = "sqlite"
 _MARK = b"loopdesign backup"
-_NOT_COPIED = (STORE_FILE, f"{STORE_FILE}-journal", LINK_FILE, NEWEST_SPEC_FILE, BACKUPS)
+_JOURNAL = f"{STORE_FILE}-journal"
+_NOT_COPIED = (STORE_FILE, _JOURNAL, LINK_FILE, NEWEST_SPEC_FILE, BACKUPS)
 
 
 def back_up(workspace: Workspace, file: Path) -> None:
@@ -100,6 +101,7 @@ def restore(folder: Path, file: Path, to: str | None, name: str | None) -> None:
         log.info("Copying the record")
         if server:
             server.copy_from(source.database)
+            (folder / LINK_FILE).unlink(missing_ok=True)  # It may name the server that the campaign is leaving.
             home.link(server, source.spec_texts[-1])
             if home.file.exists():
                 home.file.replace(home.backup_path("moved"))
@@ -158,6 +160,9 @@ def _check_free(home: Home, server: PostgresDatabase | None, source: Record) -> 
     if server and server.revision():
         raise InputError(f"There is a campaign {server} already. It was left as it is. Restore under another --name.")
     if not home.file.exists():
+        # SQLite would roll an unfinished write of the earlier file back into the restored one.
+        if not server and (journal := home.folder / _JOURNAL).exists():
+            raise InputError(f"{journal} belongs to an earlier {STORE_FILE}. Move it away with that file.")
         return
     if not server:
         raise InputError(f"{home.file} exists already. Move it away, or restore into a new folder.")

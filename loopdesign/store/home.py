@@ -45,8 +45,9 @@ class Home:
     def started(self) -> bool:
         return self.file.exists() or (self.folder / LINK_FILE).exists()
 
-    def server(self, link: _Link | None = None) -> PostgresDatabase | None:
+    def server(self) -> PostgresDatabase | None:
         """Where the spec, or else the environment, or else the link puts the campaign."""
+        link = None if self.file.exists() else self._link()
         name = self._store.name or (link.name if link else self._name)
         urls = {
             f"{SPEC_FILE}, store.url": self._store.url,
@@ -62,7 +63,7 @@ class Home:
                 f"{SPEC_FILE} has a store.url, but the record is in {self.file}. Take the url out, "
                 "and move the record with `loopdesign backup` and `loopdesign restore --to URL`."
             )
-        return (None if self.file.exists() else self.server(self._link())) or SqliteDatabase(self.file)
+        return (None if self.file.exists() else self.server()) or SqliteDatabase(self.file)
 
     def open(self, create: bool) -> Database:
         """At this release's revision."""

@@ -68,6 +68,31 @@ def test_a_folder_moves_in_place_and_keeps_its_comments(campaign, backup, url, t
     assert not (campaign.folder / "campaign.link").exists()
 
 
+def test_a_linked_folder_is_restored_on_its_server_and_follows_a_move(server, url, start, tmp_path, monkeypatch):
+    def with_variable(address, action, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setenv("LOOPDESIGN_STORE_URL", address)
+            return action(*arguments)
+
+    campaign = with_variable(url, start, spec())
+    campaign.backup(backup := tmp_path / "backup.zip")
+    campaign.tell(pd.DataFrame({"loading": [1], "ligand": "dppf", "y": 5}))
+    with pytest.raises(InputError, match="There is a campaign"):
+        Campaign.restore(campaign.folder, backup)
+    assert Campaign.status_of(campaign.folder)["results"] == 1
+    server.execute(f"CREATE DATABASE {url.rpartition('/')[2]}_new")
+    with_variable(f"{url}_new", Campaign.restore, campaign.folder, backup)
+    assert Campaign.status_of(campaign.folder)["results"] == 0
+
+
+def test_a_journal_that_an_earlier_store_left_is_not_played_into_the_restored_one(campaign, backup, tmp_path):
+    (campaign.folder / "campaign.db").rename(tmp_path / "crashed.db")
+    (campaign.folder / "campaign.db-journal").touch()
+    with pytest.raises(InputError, match="db-journal belongs to an earlier"):
+        Campaign.restore(campaign.folder, backup)
+    assert not (campaign.folder / "campaign.db").exists()
+
+
 def test_a_backup_has_the_folders_files_but_no_secrets_or_earlier_backups(campaign, tmp_path, caplog):
     (campaign.folder / "lab.sh").touch(0o755)
     (tmp_path / "elsewhere.csv").write_text(OLD)

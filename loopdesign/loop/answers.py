@@ -1,5 +1,6 @@
 """From a table, or what a lab answers, to the record. One bad answer does not spoil the rest."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,6 +14,8 @@ from loopdesign.loop.reading import answers_table, complain_of_misspellings, rea
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Draft, uncollected
 from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table
+
+log = logging.getLogger(__name__)
 
 
 def take_in(
@@ -85,4 +88,7 @@ def take_delivery(workspace: Workspace, delivery: Delivery) -> tuple[Intake, Map
     refused = dict.fromkeys(intake.refused, " ".join(intake.problems[:1]))
     intake.problems += faults.values()
     unread = {id: f"{why} {as_text(id, delivery.content)}" for id, why in (faults | refused).items()}
+    # The lab forgets them once acknowledged, and the record has no place for one under an unknown id.
+    for why in unread.values():
+        log.info("Set aside: %s", why)
     return intake, {**delivery.lost, **unread}

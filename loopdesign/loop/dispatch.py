@@ -129,9 +129,12 @@ class Dispatcher:
                 log.info("The %s lab has %s", self.name, key)
                 self._commit(experiments, answer if isinstance(answer, Receipt) else Receipt("found when asked"))
             elif answer is Presence.ABSENT or self.lab.resend_is_safe:
-                log.info("Sending %s again", key)
-                with uninterrupted():
-                    self._send(handover, experiments, known_absent=answer is Presence.ABSENT)
+                self.record.refresh()  # Any may have been resolved or cancelled while the lab was asked.
+                if ids := [e.id for e in experiments if self._status(e.id) == Status.IN_DOUBT]:
+                    log.info("Sending %s again", key)
+                    experiments = [self.record.by_id[id] for id in ids]
+                    with uninterrupted():
+                        self._send(self._handover(key, experiments), experiments, answer is Presence.ABSENT)
             else:
                 if key not in self._asked:
                     log.warning("%s is in doubt: the %s lab cannot say whether it arrived.", key, self.name)
@@ -145,6 +148,8 @@ class Dispatcher:
                 groups[experiment.id if self.lab.one_at_a_time else f"batch-{experiment.batch:03d}"].append(experiment)
         used = {e.handover["key"] for e in self.record.experiments if e.handover} if groups else set()
         for done, (name, experiments) in enumerate(groups.items()):
+            if self._is_full():
+                return
             # One restored after its batch went out must not pass for that batch sent again.
             key = f"{name}-{experiments[0].id}" if name in used else name
             log.info("Handing %s to the %s lab (%d of %d)", key, self.name, done + 1, len(groups))
@@ -159,6 +164,11 @@ class Dispatcher:
                     for experiment in experiments:
                         draft.add_fact(experiment, Kind.INTENT, lab=self.name, key=key, sent=now)
                 self._send(handover, experiments, known_absent=True)
+
+    def _is_full(self) -> bool:
+        """A sweep, or what people add or reinstate, can be more than the lab has room for."""
+        held = sum(map(self._is_ours, self._with_status(Status.PENDING)))
+        return held >= self.lab.slots if self.lab.one_at_a_time else bool(held) and not self.lab.refills
 
     def _with_status(self, status: Status) -> list[Experiment]:
         return [e for e in self.record.experiments if not e.readings and e.status(self.spec.results) == status]

@@ -298,6 +298,41 @@ def test_a_person_resolves_a_doubt_either_way(start, robot):
     assert campaign.export()["status"].tolist() == ["pending", "equipment", "in doubt", "in doubt", "pending"]
 
 
+def test_what_a_person_resolves_while_the_lab_is_asked_is_not_sent_again_too(start, robot, monkeypatch):
+    def look_up(_, handover):
+        Campaign.open(campaign.folder).resolve(handover.jobs[0].id, ran=False, reason="not on the rig")
+        return Presence.ABSENT
+
+    campaign = start(lab())
+    robot.faults["before"] = TimeoutError()
+    with pytest.raises(LabError):
+        campaign.step()
+    monkeypatch.setattr(robot.Robot, "look_up", look_up)
+    (again,) = campaign.step().proposed
+    assert len(robot.runs) == 4 and again.repeats not in robot.runs
+
+
+def test_a_sweep_does_not_give_a_lab_more_than_it_holds(start, robot, monkeypatch):
+    monkeypatch.setattr(robot.Robot, "one_at_a_time", True)
+    sweep = '[parameters.temperature]\ntype = "number"\nsweep = [300, 400]'
+    campaign = start(spec(f'{sweep}\n[lab]\nplugin = "robot"\ncapacity = 1', top="budget = 2"))
+    assert len(campaign.step().proposed) == 2 and len(robot.runs) == 1
+    campaign.step()
+    assert len(robot.runs) == 2
+
+
+def test_a_lab_that_does_not_refill_gets_an_added_experiment_once_it_is_empty(start, robot, monkeypatch):
+    monkeypatch.setattr(robot.Robot, "refills", False)
+    campaign, robot.faults["slow"] = start(spec('[lab]\nplugin = "robot"', top="budget = 5")), None
+    campaign.step()
+    campaign.add({"loading": 1, "ligand": "dppf"})
+    campaign.step()
+    assert robot.keys == ["batch-001"]
+    robot.faults.clear()
+    campaign.step()
+    assert robot.keys == ["batch-001", "batch-002"]
+
+
 def test_a_deadline_only_marks_overdue_and_a_clock_that_jumps_reorders_nothing(start, robot, monkeypatch, caplog):
     def set_clock(hours):
         class Shifted(datetime):
@@ -350,6 +385,7 @@ def test_an_answer_that_cannot_be_read_is_in_doubt_until_a_good_one_comes(start,
     robot.ready.append({"id": "E0001-ZZZZ", "y": 1})
     assert len(campaign.step().intakes[0].problems) == 2
     assert campaign.status()["statuses"] == {"in doubt": 1, "done": 3} and "'8e'" in campaign.status()["next"]
+    assert "{'id': 'E0001-ZZZZ', 'y': 1}" in (campaign.folder / "loopdesign.log").read_text()
     robot.ready.append(good)
     assert campaign.run().ended and campaign.status()["statuses"] == {"done": 4} and len(robot.runs) == 4
 

@@ -9,7 +9,8 @@ from torch_geometric.nn.models import SchNet
 from benchmarks.gnn.saved import TEST, TRAIN, VALIDATION, Saved
 from loopdesign.surrogates.gnn.library import Batch, Library
 
-_BATCH, _RATE, _WARM_UP = 16, 1e-3, 0.05
+BATCH = 16
+_RATE, _WARM_UP = 1e-3, 0.05
 
 
 def _all_within_cutoff(positions: Tensor, graph: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,12 +44,12 @@ def stock_schnet(data: Saved, seconds: float, seed: int) -> Tensor:
 
     @torch.no_grad()
     def predict(part: int) -> Tensor:
-        return torch.cat([run(graphs)[0] for graphs in (splits == part).nonzero()[:, 0].split(_BATCH)])
+        return torch.cat([run(graphs)[0] for graphs in (splits == part).nonzero()[:, 0].split(BATCH)])
 
     optimiser, training = torch.optim.Adam(model.parameters(), fused=True), (splits == TRAIN).nonzero()[:, 0]
     began, progress, lowest, best = time.process_time(), 0.0, torch.inf, {}
     while progress < 1:
-        for graphs in training[torch.randperm(len(training))].split(_BATCH):
+        for graphs in training[torch.randperm(len(training))].split(BATCH):
             if (progress := (time.process_time() - began) / seconds) >= 1:
                 break
             optimiser.param_groups[0]["lr"] = _RATE * min(progress / _WARM_UP, 1.02 - progress)

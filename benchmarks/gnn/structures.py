@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.gnn.saved import TEST, TRAIN, VALIDATION, Saved, Score
-from benchmarks.gnn.stock_schnet import stock_schnet
+from benchmarks.gnn.stock_schnet import BATCH, stock_schnet
 from benchmarks.measuring import measure
 from benchmarks.tables import print_table
 from loopdesign.surrogates.gnn.blocks import objection
@@ -42,7 +42,10 @@ def compare(task: str, args: argparse.Namespace) -> None:
     rows = [["forest" if periodic else "stock SchNet", "", *_figures(data.score(means)), f"{usage.cpu:.0f}"]]
     for block in args.blocks:
         if not objection(block, Library(data.library)):
-            shape, training = Architecture(block, readout, args.members), Training(cpu_seconds=args.seconds)
+            shape, training = (
+                Architecture(block, readout, args.members),
+                Training(batch=BATCH, cpu_seconds=args.seconds),
+            )
             ensemble, usage = data.train(shape, training, "cpu", args.seed)
             validation = data.test(ensemble, VALIDATION).rmse
             rows.append([block, f"{validation:#.3g}", *_figures(data.test(ensemble)), f"{usage.cpu:.0f}"])
@@ -53,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--blocks", nargs="*", choices=get_args(BlockName), default=get_args(BlockName))
-    parser.add_argument("--seconds", type=float, default=30, help="of CPU time, for a whole ensemble or stock SchNet")
+    parser.add_argument("--seconds", type=float, default=45, help="of CPU time, for a whole ensemble or stock SchNet")
     parser.add_argument("--members", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

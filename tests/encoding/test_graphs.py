@@ -5,7 +5,8 @@ from ase.build import bulk, fcc111, molecule
 from ase.neighborlist import neighbor_list
 
 from loopdesign import InputError
-from loopdesign.encoding.graphs import composition_graphs, joined, molecule_graphs, neighbours, structure_graphs
+from loopdesign.domain.neighbours import neighbours
+from loopdesign.encoding.graphs import composition_graphs, joined, molecule_graphs, structure_graphs
 
 SKEWED = Atoms("NaCl", [[0, 0, 0], [9.3, -7.1, 1.5]], cell=[[3, 0, 0], [14, 3.2, 0], [-8, 7, 3.5]], pbc=True)
 WIRE = Atoms("Au2", [[0, 0, 0], [1.3, 2, 0]], cell=[[2.6, 0.4, 0], [0, 0, 0], [0, 0, 0]], pbc=[True, False, False])

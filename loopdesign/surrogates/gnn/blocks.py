@@ -34,7 +34,7 @@ class DirectedBonds(nn.Module):
         self.update = Linear(members, width, width, self.scale)
 
     def forward(self, atoms: Tensor, edges: tuple[Tensor, ...], batch: Batch) -> States:
-        source, target = tiled(batch.bonds.index, len(batch), self.members)
+        source, target = tiled(batch.bonds.ends, len(batch), self.members)
         if self.bond is not None:
             start = atoms.index_select(0, source) + self.bond(batch.bonds.features)
             bonds = start.relu()

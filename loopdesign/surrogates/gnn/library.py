@@ -14,12 +14,12 @@ _MOST_HOPS = 4
 
 
 class Edges(NamedTuple):
-    """Directed edges: `index` is (2, e), sources above targets, and `features` is (e, any).
+    """Directed edges: `ends` is (2, e), sources above targets, and `features` is (e, any).
 
     The second half holds the reverses of the first.
     """
 
-    index: Tensor
+    ends: Tensor
     features: Tensor
 
 
@@ -51,7 +51,7 @@ class Library:
     def chunks(self, index: Tensor, room: int) -> tuple[Tensor, ...]:
         """Split these graphs into runs of about `room` atoms and directed edges."""
         load = (self.atom_counts[index] + 2 * self.edge_counts[index]).cumsum(0)
-        return index.split((load // room).unique_consecutive(return_counts=True)[1].tolist())
+        return tuple(index.split((load // room).unique_consecutive(return_counts=True)[1].tolist()))
 
 
 class Batch:

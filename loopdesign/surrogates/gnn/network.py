@@ -72,7 +72,8 @@ class Reader(nn.Module):
         vectors = torch.cat([pooled for pooled, _ in read], 1).index_select(1, rows)
         if atoms is not None:
             sites = cumsum(self.library.atom_counts[distinct])[rows] + atoms
-            vectors = torch.cat([vectors, torch.cat([states for _, states in read], 1).index_select(1, sites)], 2)
+            states = torch.cat([each for _, each in read if each is not None], 1)
+            vectors = torch.cat([vectors, states.index_select(1, sites)], 2)
         return vectors * (graphs >= 0)[:, None]
 
     def _read(self, batch: Batch, per_atom: bool) -> tuple[Tensor, Tensor | None]:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
+_MOST_REPORTS_AT_THE_END = 12
 _QUIET_SECONDS = 2.0
 
 
@@ -198,8 +199,10 @@ class Campaign:
             elif monotonic() - active > _QUIET_SECONDS and (owed := self._reports_owed()):
                 write_batch_report(self._workspace, owed[-1])
         self.report()
-        for number in self._reports_owed():
-            write_batch_report(self._workspace, number)
+        # Nobody reads dozens of reports on batches that came and went in seconds.
+        if len(owed := self._reports_owed()) <= _MOST_REPORTS_AT_THE_END:
+            for number in owed:
+                write_batch_report(self._workspace, number)
         return turn
 
     def _reports_owed(self) -> list[int]:

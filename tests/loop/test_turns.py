@@ -30,6 +30,12 @@ def sizes(campaign):
     return campaign.export().groupby("batch").size().tolist()
 
 
+def test_a_long_run_on_a_quick_lab_reports_only_on_its_last_batch(simulated):
+    campaign = simulated(top="budget = 56", y="1.0")
+    campaign.run()
+    assert {path.name for path in (campaign.folder / "reports").glob("*.html")} == {"batch-014.html", "summary.html"}
+
+
 def test_a_run_in_parts_equals_a_run_in_one_go_and_ends_at_the_budget(simulated):
     whole, parts = simulated(top="budget = 10"), simulated(top="budget = 10")
     assert "budget of 10" in whole.run().ended

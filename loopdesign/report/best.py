@@ -1,7 +1,6 @@
 """The best so far: as measured, as the model sees it, and whether it needs confirming."""
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 from statistics import fmean
 
 from loopdesign.domain.records import AWAITED, Experiment, same_value
@@ -23,7 +22,8 @@ class Best:
     remarks: list[str] = field(default_factory=list)
 
 
-def gather_best(view: Snapshot) -> Best:
+def gather_best(view: Snapshot, then: Snapshot) -> Best:
+    """`then` is the campaign when the model made its choice."""
     spec = view.spec
     best = Best([Shown.of(spec, experiment) for experiment in view.best[:_MOST_ON_FRONT]], len(view.best))
     stored = view.account.get("best_predicted") or {}
@@ -37,7 +37,7 @@ def gather_best(view: Snapshot) -> Best:
             best.ends[name] = Shown.of(spec, max(view.best, key=lambda e: objective.utility(e.result(name))))
         best.remarks = _about_front(view, best)
     else:
-        best.remarks = _about_winner(view, view.best[0], best.favourite)
+        best.remarks = _about_winner(view, then, view.best[0], best.favourite)
     return best
 
 
@@ -58,12 +58,6 @@ def _readings(view: Snapshot, experiment: Experiment) -> int:
     return min(len(experiment.readings.get(name, ())) for name in view.spec.objectives)
 
 
-def _model_has_seen(view: Snapshot, experiment: Experiment) -> bool:
-    """Whether it entered the record before the last batch did."""
-    earlier = takewhile(lambda e: e.batch != len(view.record.batches), view.record.experiments)
-    return any(e is experiment for e in earlier)
-
-
 def _about_front(view: Snapshot, best: Best) -> list[str]:
     remarks = []
     if best.favourite and best.favourite.id not in {experiment.id for experiment in view.best}:
@@ -73,7 +67,7 @@ def _about_front(view: Snapshot, best: Best) -> list[str]:
     return remarks
 
 
-def _about_winner(view: Snapshot, winner: Experiment, favourite: Shown | None) -> list[str]:
+def _about_winner(view: Snapshot, then: Snapshot, winner: Experiment, favourite: Shown | None) -> list[str]:
     spec, remarks = view.spec, []
     same = [e for e in view.record.experiments if e.origin != "prior" and _same_recipe(view, winner, e)]
     runs = [e for e in same if e.informative and _readings(view, e)]
@@ -87,11 +81,12 @@ def _about_winner(view: Snapshot, winner: Experiment, favourite: Shown | None) -
     if missing := [name for name in spec.outcomes if name not in winner.readings]:
         remarks.append(f"{winner.id} has no result for {listed(missing)}, so it may yet miss a limit.")
     rival = favourite if favourite and favourite.id not in {e.id for e in same} else None
-    if rival and _model_has_seen(view, winner):
+    seen = any(experiment.id == winner.id for experiment in then.measured)
+    if rival and seen:
         remarks.append(f"The best reading and the model's choice differ: confirm {winner.id} and {rival.id}.")
     elif len(runs) == 1 and _readings(view, winner) == 1 and not coming:
         remarks.append(f"{winner.id} has one reading only, which can be luck: run it again to confirm it.")
-    if rival and not _model_has_seen(view, winner):
+    if rival and not seen:
         remarks.append(f"The model made its choice before {winner.id} was measured.")
     if coming:
         remarks.append(f"The recipe of {winner.id} is being run again as {listed(coming)}.")

@@ -35,7 +35,7 @@ def gather_facts(workspace: Workspace, view: Snapshot, then: Snapshot, options: 
         "simulation": overview.simulation(view),
         "alerts": overview.model_alerts(view, checks, tracks, controls) + overview.record_alerts(view),
         "notes": view.account.get("notes", []),
-        "best": gather_best(view),
+        "best": gather_best(view, then),
         "limits": overview.limits(view),
         "checks": checks,
         "tally": overview.tally(view),

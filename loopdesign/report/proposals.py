@@ -85,7 +85,8 @@ def gather_proposals(view: Snapshot, findings: Findings | None) -> Proposals:
 
 def gain_measure(view: Snapshot) -> tuple[str, str | None]:
     """What expected improvement is of, and its unit. An objective without a model has no part in it."""
-    modelled = [name for name in view.by_result(view.account, "models") if name in view.spec.objectives]
+    models, objectives = view.by_result(view.account, "models"), list(view.spec.objectives)
+    modelled = [name for name in objectives if name in models] or objectives
     if view.spec.weighted:
         return "weighted score", None
     if len(modelled) != 1:

@@ -119,12 +119,35 @@ def test_one_reading_asks_for_a_confirmation_until_it_is_repeated(informed, summ
     assert "2 runs average conversion 75 %" in best
 
 
-def test_a_best_that_came_after_the_model_is_no_disagreement(informed, summary):
+@pytest.mark.parametrize("pending", [False, True])
+def test_a_best_that_came_after_the_model_is_no_disagreement(informed, summary, pending):
     campaign = informed()
-    campaign.propose()
-    campaign.tell(table([101], conversion=95))
+    late = campaign.propose(1) if pending else table([101])
+    campaign.propose(1)
+    campaign.tell(late.assign(conversion=95))
     best = summary(campaign)["best"]
     assert "The model made its choice before" in best and "differ" not in best
+
+
+def test_the_summary_of_a_first_batch_speaks_of_today_and_of_its_objective(start, summary):
+    campaign = start(SPEC)
+    campaign.tell(campaign.propose().assign(conversion=range(4)))
+    page = summary(campaign)
+    assert "When batch 1 was proposed: There are no results yet" in page
+    assert "expected gain in conversion" in page["rounds"] and "hypervolume" not in page
+
+
+def test_an_edit_may_have_a_prediction_that_the_rest_of_its_batch_lacks(start, report, summary):
+    campaign = start(SPEC + SECOND + "[lab]\nreview = true\n")
+    first = campaign.propose()
+    campaign.tell(first[["id"]].assign(conversion=hill(first.temperature)))
+    held = campaign.step(report=False).proposed
+    campaign.tell(first[["id"]].assign(waste=first.temperature / 10))
+    (own,) = campaign.edit(held[0].id, {"temperature": first.temperature[0]})
+    page = summary(campaign)
+    assert re.search(rf"{own} added awaiting review( – \S+ [%g] \(\S+ to \S+\)){{2}} \d+ °C", page["batch"])
+    assert re.search(rf"{held[1].id} \w+ awaiting review – \S+ % \(\S+ to \S+\) – – \d+ °C", page["batch"])
+    assert "needs approval first" in report(campaign)["next"] and "approval" not in report(campaign, 1)
 
 
 def test_an_old_report_stays_as_it_was(informed):

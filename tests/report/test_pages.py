@@ -215,7 +215,7 @@ def test_a_batch_from_prior_data_says_so_and_has_no_best(start, report):
     campaign = start(SPEC + PRIOR, {"prior.csv": table()})
     batch, page = campaign.propose(), report(campaign)
     assert "never counts as the best" in page["best"]
-    assert "model of the prior data" in page[batch.id[0]]
+    assert "what the prior data favour" in page[batch.id[0]]
     assert not page.traces("Best so far")
 
 

@@ -68,7 +68,8 @@ class Networks:
 
         Also returns the next account. docs/store.md lists its keys.
         """
-        ensemble, lineage, data = self._ensemble(observed), self._lineage(observed), self._content(observed)
+        ensemble, lineage = self._ensemble(observed), self._lineage(observed)
+        data = _digest(self._content(observed), self._encoding(observed))
         last = last if last and last["lineage"] == lineage else {"saved": None, "data": None}
         again = last["data"] == data and self._load(ensemble, last["saved"]) == 1
         start = last["started_from"] if again else last["saved"] if self._load(ensemble, last["saved"]) else None
@@ -116,6 +117,12 @@ class Networks:
         ]
         return _digest(parts, self.spec.model.epochs, [p.model_dump() for p in self.spec.parameters.values()])
 
+    def _encoding(self, observed: Observed) -> str:
+        """The same values reach the network otherwise once a table of descriptors or of candidates is edited."""
+        encoded = (self.models.encode(self.models.rows[each.experiments]) for each in observed.values())
+        numbers = [hashlib.sha256(features[:, self._numbers].numpy().tobytes()).hexdigest() for features in encoded]
+        return _digest(numbers, [axis.components for axis in self._axes if isinstance(axis, CompositionAxis)])
+
     def _pretrain(self, ensemble: Ensemble, observed: Observed) -> None:
         prior, names = self.models.observations(prior=True), tuple(observed)
         if names not in self._pretrained and prior.keys() & names:
@@ -144,9 +151,13 @@ class Networks:
             weights[places, head] = trust(readings, known, float(each.targets.var()) or 1.0) if len(places) else 0
         log.info("Training graph networks on %s", counted(len(index), "result"))
         features = self.models.encode(self.models.rows[index])
-        training = Training(epochs=epochs)
-        ensemble.fit(self._rows(ensemble, features), targets, training, weights, torch.from_numpy(index))
-        return features, ~targets.isnan()
+        keys, measured = torch.tensor(index), ~targets.isnan()
+        for rows in measured.T:
+            # Fewer than five members leave folds unused, and intervals need a held-out row. The first member has key 0.
+            if not ensemble.folds(keys[rows]).any():
+                keys[rows.nonzero()[:1]] = 0
+        ensemble.fit(self._rows(ensemble, features), targets, Training(epochs=epochs), weights, keys)
+        return features, measured
 
     def _rows(self, ensemble: Ensemble, features: Tensor) -> Rows:
         """Compositions are not a list, so their graphs are made anew for each set of rows."""

@@ -134,3 +134,23 @@ def test_what_does_not_suit_is_a_fault_in_the_spec(screen, setting, why):
 def test_networks_need_something_with_a_graph(start):
     with pytest.raises(InputError, match="needs a molecule, structure or composition"):
         start(spec(GNN))
+
+
+def test_saved_weights_are_not_reused_as_they_are_once_the_descriptors_change(start):
+    solvent = '[parameters.solvent]\ntype = "category"\nvalues = ["a", "b"]\ndescriptors = "solvents.csv"\n'
+    smiles = f'[parameters.smiles]\ntype = "molecule"\nvalues = {FEW[:10]}\n'
+    campaign = start(spec(GNN, parameters=smiles + solvent), {"solvents.csv": "solvent,polarity\na,0\nb,1"})
+    table = pd.DataFrame({"smiles": FEW[:10] * 2, "solvent": ["a"] * 10 + ["b"] * 10})
+    campaign.tell(table.assign(y=(table["solvent"] == "b") * 1.0))
+    campaign.predict(table)
+    (campaign.folder / "solvents.csv").write_text("solvent,polarity\na,1\nb,0")
+    means = Campaign.open(campaign.folder).predict(table)["y_mean"]
+    assert means[10:].mean() - means[:10].mean() > 0.5
+
+
+def test_a_small_ensemble_proposes_from_results_of_which_it_holds_none_out(start):
+    campaign = start(SPEC + GNN.replace("15", "1"), {"library.csv": pd.DataFrame({"smiles": FEW})})
+    # Two members hold out the first two experiments of these five.
+    campaign.tell(campaign.propose(5)[2:].assign(y=[1.0, 2.0, 4.0]))
+    assert campaign.propose(1)["y_mean"].notna().all()
+    assert "GNN" in campaign.report().read_text(encoding="utf-8")

@@ -142,11 +142,13 @@ def test_the_optimiser_keeps_singular_vectors_and_evens_out_singular_values():
 def test_every_block_runs_in_mixed_precision(block, structures):
     """The CPU's bfloat16 stands in for a GPU's."""
     reader = Ensemble([structures], shape=replace(SMALL, block=block), device="cpu").network.readers[0]
+    embedded = []
+    next(iter(reader.steps.values())).register_forward_pre_hook(lambda _, given: embedded.append(given[0].dtype))
     with torch.autocast("cpu", torch.bfloat16):
         mixed = reader(torch.arange(12), None, 10_000)
     mixed.sum().backward()
     full = reader(torch.arange(12), None, 10_000)
-    assert mixed.dtype == torch.float32
+    assert mixed.dtype == embedded[0] == torch.float32
     assert 0 < (mixed - full).norm() < 0.03 * full.norm()
     assert all(weight.grad.isfinite().all() for weight in reader.parameters())
 

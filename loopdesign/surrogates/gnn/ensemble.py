@@ -104,7 +104,8 @@ class Ensemble:
         scaled = self._targets.scaled(targets)
         weights = known.double() if weights is None else torch.where(known, weights, 0.0).double()
         weights = weights / (weights.sum(0) / known.sum(0)).nan_to_num(1.0)
-        held = self._folds(rows, keys) if validation is None else validation.expand(self.shape.members, -1)
+        keys = _groups(rows) if keys is None else keys
+        held = self.folds(keys) if validation is None else validation.expand(self.shape.members, -1)
         rows, watched = self._prepared(rows), held.any(0)
         # A validation set is not passed through the network at all while it learns.
         taught = torch.ones_like(watched) if validation is None else ~validation
@@ -149,10 +150,9 @@ class Ensemble:
         parts = [self.network(rows.at(slice(at, at + _ROWS_AT_ONCE)), room) for at in range(0, count, _ROWS_AT_ONCE)]
         return Outputs(*(torch.cat(part, 1).cpu().double() for part in zip(*parts, strict=True)))
 
-    def _folds(self, rows: Rows, keys: Tensor | None) -> Tensor:
+    def folds(self, keys: Tensor) -> Tensor:
         """(members, n): which rows each member holds out."""
         folds = max(int(self._members[-1]) + 1, _FEWEST_FOLDS)
-        keys = _groups(rows) if keys is None else keys
         # Each run of keys is dealt round from another start, lest a fold be one temperature of a sweep.
         start = (keys // folds * 2654435761 % 2**32) * folds >> 32
         return (keys + start) % folds == self._members[:, None]

@@ -78,7 +78,8 @@ class Reader(nn.Module):
 
     def _read(self, batch: Batch, per_atom: bool) -> tuple[Tensor, Tensor | None]:
         types, rows = batch.atom_types
-        layers = [self.embed(types).index_select(0, tiled(rows, len(types), self.members))]
+        # A type's gradient is a sum over thousands of atoms, too many to add up one by one in bfloat16.
+        layers = [self.embed(types).to(types.dtype).index_select(0, tiled(rows, len(types), self.members))]
         edges: tuple[Tensor, ...] = ()
         for step in self.steps.values():
             atoms, edges = step(layers[-1], edges, batch)

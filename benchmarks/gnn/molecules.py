@@ -33,9 +33,12 @@ def main() -> None:
 
             run_chemprop(args.chemprop, public(f"{name}.csv"), MOLECULES[name], members, kept)
         if theirs := kept.exists() and json.loads(kept.read_text()):
+            if (trained := len(theirs["predictions"])) != members:
+                parser.error(f"{kept} is from {trained} of {members} members. Delete it, or run with --chemprop.")
             their_rmse = data.score(torch.tensor(theirs["predictions"]).mean(0)).rmse
             times = f"{theirs['cpu']:.0f}", f"{theirs['wall']:.0f}"
-            rows.append([name, members, "Chemprop", f"{their_rmse:.3f}", "", *times, ""])
+            label = "Chemprop" if args.chemprop else "Chemprop, an earlier run"
+            rows.append([name, members, label, f"{their_rmse:.3f}", "", *times, ""])
         for block in args.blocks:
             ensemble, usage = data.train(Architecture(block, members=members), Training(), args.device, args.seed)
             # Chemprop's time includes reading the SMILES, so this does too.

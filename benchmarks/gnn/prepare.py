@@ -1,9 +1,5 @@
 """Save the public data sets as tensors under build/gnn/. Only this step needs RDKit and ASE."""
 
-import gzip
-import io
-
-import ase.io
 import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
@@ -14,6 +10,7 @@ from benchmarks.measuring import measure
 from loopdesign.domain.structures import structure_text
 from loopdesign.encoding.graphs import Graphs, molecule_graphs, structure_graphs
 from loopdesign.encoding.structures import describe
+from loopdesign.tables.structure_files import read_frames
 
 STRUCTURES = {"qm9_sample": "gap_ev", "pt_clusters": "energy_ev", "crystals": "band_gap_ev"}
 
@@ -26,9 +23,7 @@ def molecules(name: str) -> tuple[Graphs, list[str]]:
 
 
 def structures(name: str) -> tuple[Graphs, list[str]]:
-    # ASE seeks to each frame, which in a compressed file means reading it from the start again.
-    text = gzip.decompress(public(f"{name}.extxyz.gz").read_bytes()).decode()
-    frames, target = ase.io.read(io.StringIO(text), ":", "extxyz"), STRUCTURES[name]
+    frames, target = read_frames(public(f"{name}.extxyz.gz")), STRUCTURES[name]
     arrays = structure_graphs(frames) | {f"target/{target}": np.array([atoms.info[target] for atoms in frames])}
     arrays["atom/number"] = np.concatenate([atoms.numbers for atoms in frames])
     if "mulliken" in frames[0].arrays:

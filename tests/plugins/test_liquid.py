@@ -187,11 +187,12 @@ def test_no_two_samples_share_a_well(start):
     campaign.reject(first.id, reason="dull")
     for _ in range(3):
         campaign.add(recipe)
-    campaign.reinstate(first.id, reason="not so dull")
+    with pytest.raises(InputError, match="has its position, A1"):
+        campaign.reinstate(first.id, reason="not so dull")
     campaign.approve(*campaign.awaiting_review()["id"])
     campaign.step()
-    for batch, samples in (("batch-001", 7), ("batch-002", 2)):
-        wells = pd.read_csv(outbox(campaign) / f"{batch}.csv")["plate well"]
+    for batch, samples, column in (("batch-001", 6, "position"), ("batch-002", 2, "plate well")):
+        wells = pd.read_csv(outbox(campaign) / f"{batch}.csv")[column]
         filled = pd.read_csv(outbox(campaign) / f"{batch}-transfers.csv").groupby("well")["volume (µL)"].sum()
         assert len(filled) == samples and filled.to_dict() == pytest.approx(dict.fromkeys(wells, 200))
 

@@ -63,6 +63,15 @@ class Planner:
                 return Aim(self.models, fitted)
         return None
 
+    @property
+    def _own_aim(self) -> Aim | None:
+        """The aim, unless it rests on prior data alone."""
+        return self.aim if self.aim and self.aim.fitted is self.models.own else None
+
+    def _empty_handed(self, aim: Aim) -> Acquisition:
+        """A judge that ignores pending experiments, failed ones and cost."""
+        return Acquisition(aim, self.rows[:0], self.rows[:0], 0.0, self.rng)
+
     def search(self, samples: int) -> Plan:
         """A batch of new recipes, with any that are owed again and the control."""
         notes: list[str] = []
@@ -87,18 +96,17 @@ class Planner:
         sample = self.space.samples(self.space.pack([winner.planned]))[0]
         owed = [Pick(sample, Role.CONFIRMATION, repeats=[winner.id]) for _ in range(samples)]
         judge: Judge = first_design(self.offer, self._tried, 1, self.rng)
-        if self.aim and self.aim.fitted is self.models.own:
-            judge = Acquisition(self.aim, self.rows[:0], self.rows[:0], 0.0, self.rng)
+        if aim := self._own_aim:
+            judge = self._empty_handed(aim)
         notes = [f"The search has ended: {ended}. This batch confirms {winner.id}."]
         plan = self._select(judge, samples, owed, "confirmation", notes, search=False)
         return plan if plan.proposals else Plan(ended=ended)
 
     def forecast(self, tests: Array) -> tuple[list[dict[str, Any]], dict[str, Any]] | None:
         """What the campaign's own models, if any, expect of experiments that a person chose, and how good they are."""
-        if not (self.aim and self.aim.fitted is self.models.own):
+        if not (aim := self._own_aim):
             return None
-        judge = Acquisition(self.aim, self.rows[:0], self.rows[:0], 0.0, self.rng)
-        return forecasts.forecasts(judge, tests), self._appraisal(self.aim)
+        return forecasts.forecasts(self._empty_handed(aim), tests), self._appraisal(aim)
 
     def _appraisal(self, aim: Aim) -> dict[str, Any]:
         return {"models": forecasts.model_checks(self.models), "best_predicted": forecasts.best_predicted(aim)}
@@ -200,8 +208,8 @@ class Planner:
     def _winner(self) -> Experiment | None:
         """The best experiment, by the model if there is one, that the spec still allows to be made."""
         ranked = standing.best_observed(self.spec, self.experiments)
-        if self.aim and self.aim.fitted is self.models.own:
-            ranked = [self.experiments[row] for row in self.aim.contenders[self.aim.leaders]]
+        if aim := self._own_aim:
+            ranked = [self.experiments[row] for row in aim.contenders[aim.leaders]]
         offered = self._offered(self.space.pack([experiment.planned for experiment in ranked]))
         return ranked[int(offered.argmax())] if offered.any() else None
 

@@ -53,7 +53,7 @@ def start(folder: Folder) -> None:
 
 @app.command()
 def step(folder: Folder) -> None:
-    """One turn: collect results, propose, hand over, write the report."""
+    """Collect results, propose, hand over and write the report."""
     with labs.until_terminated(), _campaign(folder) as campaign:
         turn = campaign.step()
         terminal.show_turn(campaign.spec, turn, folder)
@@ -66,7 +66,7 @@ def run(
     rounds: Annotated[int | None, typer.Option(min=1, help="Stop after this many batches.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Keep watching the inbox for run sheets.")] = False,
 ) -> None:
-    """Start if need be, and step until the budget, a stop rule or --rounds. Resumes after any stop."""
+    """Step until the budget, a stop rule or --rounds. Starts if need be, and resumes after any stop."""
     with labs.until_terminated(), _campaign(folder, start=True) as campaign:
         last = campaign.run(rounds, wait=wait, watch=lambda turn: terminal.show_round(campaign.spec, turn))
         if last.blocked and not last.pending:
@@ -102,7 +102,7 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 def export(
     folder: Folder, file: Annotated[Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .xlsx, .parquet or .json")]
 ) -> None:
-    """Write every experiment with its id, batch, status, parameters and results."""
+    """Write every experiment to a table. Each has its id, batch, status, parameters and results."""
     with _campaign(folder) as campaign:
         terminal.say(f"Wrote {len(campaign.export(file)):,} experiments to {file}.")
 
@@ -123,7 +123,7 @@ def correct(
 
 @app.command()
 def retract(folder: Folder, ids: Ids, reason: Reason) -> None:
-    """Keep experiments from the models and from "best so far". `reinstate` undoes it."""
+    """Stop experiments from counting. They leave the models and "best so far"; `reinstate` undoes it."""
     with _campaign(folder) as campaign:
         campaign.retract(*ids, reason=reason)
         terminal.say(f"Retracted {', '.join(ids)}.")
@@ -131,7 +131,7 @@ def retract(folder: Folder, ids: Ids, reason: Reason) -> None:
 
 @app.command()
 def cancel(folder: Folder, ids: Ids, reason: Reason) -> None:
-    """Give up pending experiments, which frees their slots and budget."""
+    """Give up pending experiments. That frees their slots and budget."""
     with _campaign(folder) as campaign:
         campaign.cancel(*ids, reason=reason)
         terminal.say(f"Cancelled {', '.join(ids)}.")
@@ -144,7 +144,7 @@ def resolve(
     ran: Annotated[bool, typer.Option("--ran/--not-run", help="Await their results, or queue them again.")],
     reason: Reason,
 ) -> None:
-    """Settle experiments in doubt, once you have found out whether they ran."""
+    """Settle experiments in doubt. Find out first whether they ran."""
     with _campaign(folder) as campaign:
         campaign.resolve(*ids, ran=ran, reason=reason)
         terminal.say(f"{'Awaiting the results of' if ran else 'Queued again:'} {', '.join(ids)}.")
@@ -152,7 +152,7 @@ def resolve(
 
 @app.command()
 def reinstate(folder: Folder, ids: Ids, reason: Reason) -> None:
-    """Undo a retraction, a cancellation, a rejection or a failure."""
+    """Undo a retraction, cancellation, rejection or failure."""
     with _campaign(folder) as campaign:
         campaign.reinstate(*ids, reason=reason)
         terminal.say(f"Reinstated {', '.join(ids)}.")
@@ -160,7 +160,7 @@ def reinstate(folder: Folder, ids: Ids, reason: Reason) -> None:
 
 @app.command()
 def history(folder: Folder, id: Id) -> None:
-    """All that was recorded about one experiment, with who and when."""
+    """One experiment's whole record, with who and when."""
     with _campaign(folder) as campaign:
         terminal.show_history(campaign.history(id))
 

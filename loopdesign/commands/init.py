@@ -36,27 +36,33 @@ def init(
     encoding: Encoding = None,
     decimal: DecimalMark = None,
 ) -> None:
-    """Write a commented campaign.toml that runs as it is, or draft one from a table, which becomes its history."""
+    """Write a campaign.toml that runs as it is. --from drafts it from a table, which becomes its history."""
     with terminal.reporting():
         path = folder / "campaign.toml"
         if path.exists() or folder.is_file():
             raise _exists(path if path.exists() else folder)
         name = "".join(c if c.isalnum() or c in " -_." else "_" for c in folder.resolve().name)
-        then = "`loopdesign run`" if lab is Template.ALLOY else "`loopdesign start` and `loopdesign step`"
+        then = " and ".join(
+            f"`loopdesign {c} {folder}`" for c in (["run"] if lab is Template.ALLOY else ["start", "step"])
+        )
         if table is None:
             if any([target, goal, input, sheet, encoding, decimal]):
                 raise InputError("Found options for a table, but no table. Name it with --from.")
             template = (resources.files(__package__) / "templates" / f"{lab}.toml").read_text(encoding="utf-8")
             text, task = template.replace("{name}", name), "Edit it to describe your experiments"
-        elif not target or len(goal or ()) > len(target) or lab is not Template.SHEET:
-            raise InputError("--from needs --target COLUMN, with at most one --goal each, and takes no --lab.")
+        elif not target:
+            raise InputError(
+                '--from needs --target with the heading of the result to optimise, as in --target "yield".'
+            )
+        elif len(goal or ()) > len(target) or lab is not Template.SHEET:
+            raise InputError("--from takes at most one --goal for each --target, and no --lab.")
         else:
             goals = dict(itertools.zip_longest(target, map(str, goal or ()), fillvalue="max"))
             reading = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
             text, task = _drafted(folder, name, table, reading, goals, input or []), "Check each line marked UNREVIEWED"
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-        terminal.say(f"Wrote {path}. {task}, then run {then} on {folder}.")
+        terminal.say(f"Wrote {path}. {task}, then run {then}.")
 
 
 def _exists(path: Path) -> InputError:

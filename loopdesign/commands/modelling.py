@@ -23,7 +23,7 @@ def validate(
     models: Annotated[str | None, typer.Option(metavar="A,B", help="By default all that apply.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cross-validate the models on the results so far, beside simple baselines."""
+    """Cross-validate the models, beside simple baselines."""
     with terminal.reporting():
         from loopdesign.api import Campaign
 

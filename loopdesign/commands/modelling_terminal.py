@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loopdesign.commands.terminal import MOST_ROWS, cell_text, say, show_table
+from loopdesign.commands.terminal import MOST_ROWS, PLUS_MINUS, cell_text, say, show_table
 from loopdesign.domain.errors import counted
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def show_predictions(spec: "Spec", table: "pd.DataFrame") -> None:
     show_table([*given, *(f"{name} (predicted)" for name in spec.results)], *rows)
     if len(table) > MOST_ROWS:
         say(f"... and {len(table) - MOST_ROWS:,} more. `--out FILE` writes them all.")
-    say("± is the standard deviation of one new measurement.")
+    say(PLUS_MINUS)
 
 
 def show_replay(replay: "Replay", report: Path) -> None:

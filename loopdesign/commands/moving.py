@@ -56,7 +56,7 @@ def export_ax(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The .json to write.")],
     loosen: Annotated[bool, typer.Option("--loosen", help="Leave out what Ax cannot express.")] = False,
 ) -> None:
-    """Write a snapshot that Ax's Client.load_from_json_file loads and continues."""
+    """Write a snapshot for Ax. Its Client.load_from_json_file loads and continues it."""
     with terminal.reporting():
         from loopdesign.api import Campaign
 

@@ -23,7 +23,7 @@ def report(
     gnn: Annotated[bool, typer.Option("--gnn", help="Also train graph networks, to compare. Slow.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a batch's report, and a summary of the campaign as it stands."""
+    """Write a batch's report, and the campaign's summary."""
     with terminal.reporting():
         from loopdesign.api import Campaign
 
@@ -69,6 +69,6 @@ def _cells(proposal: Mapping[str, Any], common: Mapping[str, str]) -> dict[tuple
         ("", "role"): proposal["role"],
         **{("recipe", name): text for name, text in proposal["shown"]["recipe"].items() if name not in common},
         **{("predicted", name): f"{p['text']} ({p['interval']})" for name, p in proposal["predicted"].items()},
-        ("", "expected gain"): proposal["brief_gain"] or "",
+        ("", "expected improvement"): proposal["brief_gain"] or "",
         ("", "caution"): ", ".join(doubts),
     }

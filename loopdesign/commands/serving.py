@@ -21,7 +21,7 @@ def serve(
         list[str] | None, typer.Option(metavar="NAME", help="A name by which others reach this machine.")
     ] = None,
 ) -> None:
-    """Serve the reports, review and results to a browser, and a JSON API to robots."""
+    """Serve the campaign to browsers and robots. It has the reports, review, results and a JSON API."""
     with terminal.reporting():
         from loopdesign.api import Campaign
         from loopdesign.server.app import Server

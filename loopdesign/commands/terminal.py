@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MOST_ROWS, _MOST_BEST, _MOST_CHANGES = 24, 5, 200
+PLUS_MINUS = "± is the standard deviation of one new measurement."
 _spinning: list[Any] = []
 
 
@@ -115,15 +116,16 @@ def show_status(status: Mapping[str, Any]) -> None:
     if status["cost_spent"] is not None:
         say(f"Cost: {status['cost_spent']:.6g}" + (f" of {status['cost_budget']:g}." if status["cost_budget"] else "."))
     best = status["best"]
+    shown = best[:: -(-len(best) // _MOST_BEST) or 1]
     if len(best) > 1:
-        say(f"Best trade-offs so far ({len(best)}):")
-    for each in best[:: -(-len(best) // _MOST_BEST) or 1]:
+        say(f"Best trade-offs so far ({f'{len(shown)} of ' * (shown != best)}{len(best)}):")
+    for each in shown:
         lead = "  " if len(best) > 1 else "Best so far: "
         say(f"{lead}{each['id']}, {pairs(each['results'])}, with {pairs(each['parameters'])}")
     if (favourite := status["best_predicted"]) and len(best) == 1 and favourite["id"] != best[0]["id"]:
         expected = {name: f"{p['mean']:.4g} ± {p['sd']:.2g}" for name, p in favourite["predicted"].items()}
         say(
-            f"Best by the model at batch {favourite['batch']}: {favourite['id']}, {pairs(expected)}, "
+            f"The model's favourite before batch {favourite['batch']}: {favourite['id']}, {pairs(expected)}, "
             f"with {pairs(favourite['parameters'])}"
         )
     say(f"Next: {status['next']}")
@@ -141,10 +143,14 @@ def show_intake(intake: "Intake") -> None:
 
 
 def _show_intakes(turn: "Turn") -> None:
+    from loopdesign.tables.reader import NOTHING_TAKEN
+
     for intake in turn.intakes:
         say(str(intake))
         for problem in intake.problems:
-            say(f"  Set aside: {problem}", stderr=True)
+            # The line above has said so.
+            if problem := problem.removesuffix(NOTHING_TAKEN).strip():
+                say(f"  Set aside: {problem}", stderr=True)
 
 
 def show_round(spec: "Spec", turn: "Turn") -> None:
@@ -169,13 +175,17 @@ def show_proposals(spec: "Spec", experiments: Sequence["Experiment"]) -> None:
         cells += [f"{results[n]['mean']:.4g} ± {results[n]['sd']:.2g}" if n in results else "" for n in predicted]
         rows.append([experiment.id, *cells, experiment.role])
     show_table(["id", *spec.parameters, *(f"{name} (predicted)" for name in predicted), "role"], *rows)
+    if predicted:
+        say(PLUS_MINUS)
 
 
 def show_turn(spec: "Spec", turn: "Turn", folder: Path) -> None:
     _show_intakes(turn)
     if not turn.batch:
         return
-    say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}.")
+    earlier = turn.pending - len(turn.proposed)
+    refill = f", for the slots that are free beside {earlier:,} still pending" * (earlier > 0)
+    say(f"Batch {turn.batch}: {counted(len(turn.proposed), 'experiment')}{refill}.")
     show_proposals(spec, turn.proposed[:MOST_ROWS])
     if len(turn.proposed) > MOST_ROWS:
         say(f"... and {len(turn.proposed) - MOST_ROWS} more.")

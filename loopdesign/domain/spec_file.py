@@ -28,7 +28,10 @@ def read_spec_text(folder: Path) -> str:
     except (FileNotFoundError, NotADirectoryError):
         if folder.is_file():
             raise InputError(f"{folder} is a file. Name the campaign's folder, which holds {SPEC_FILE}.") from None
-        raise InputError(f"{path} does not exist. `loopdesign init {folder}` writes one.") from None
+        fix = f"`loopdesign init {folder}` writes one."
+        if around := next((each for each in folder.resolve().parents if (each / SPEC_FILE).is_file()), None):
+            fix = f"Name the campaign's folder, {around}, or start another with `loopdesign init`."
+        raise InputError(f"{path} does not exist. {fix}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

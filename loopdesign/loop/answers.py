@@ -10,6 +10,7 @@ from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Delivery, Result
 from loopdesign.loop.amendments import drafted_changes
 from loopdesign.loop.intake import Intake, Taker
+from loopdesign.loop.oddities import oddities
 from loopdesign.loop.reading import answers_table, complain_of_misspellings, read_rows
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Draft, uncollected
@@ -33,11 +34,13 @@ def take_in(
         complain_of_misspellings(table, record.by_id)
         name, rows = table.name, read_rows(table, record.by_id)
         del table  # Its cells are much of a large file's memory.
+        odd = oddities(spec, record.by_id, rows)
         unsaved = nullcontext(Draft(len(record.experiments) + 1, {}))
         with unsaved if dry_run else record.writing("results", source=name) as draft:
             intake = Taker(spec, record, draft, name).take(rows)
             if whole and intake.problems:
                 raise refusal(intake.problems, NOTHING_TAKEN)
+    intake.notices += odd
     if dry_run:
         intake.preview = drafted_changes(draft)
     intake.give_notices()

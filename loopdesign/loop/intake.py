@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import pandas as pd
 
@@ -18,6 +19,7 @@ from loopdesign.store.record import Draft, Record
 from loopdesign.tables.reader import Row
 
 log = logging.getLogger(__name__)
+_MOST_GUESSES = 20
 
 
 @dataclass
@@ -69,12 +71,21 @@ class Taker:
             if id in self.record.by_id:
                 self._update(self.record.by_id[id], group)
             else:
-                fix = "Check it, or clear the cell if the experiment was made outside the loop."
-                self._refuse(id, group[0], f'"{id}" is not an id of this campaign. {fix}')
+                self._refuse(id, group[0], f'"{id}" is not an id of this campaign. {self._fix_for(id)}')
         if anonymous := [row for row in rows if not row.id]:
             self._take_anonymous(anonymous)
         self.intake.notices += [text.replace("{}", quoted(names, 6)) for text, names in self._noticed.items() if names]
         return self.intake
+
+    def _fix_for(self, id: str) -> str:
+        """Only one slip away, or without its letters: another campaign's id has the same number, and means another."""
+        if len(self.intake.refused) < _MOST_GUESSES:
+            awaited = [e.id for e in self.record.experiments if e.origin == "proposed" and not e.readings]
+            if near := [each for each in awaited if each.startswith(f"{id}-")] or get_close_matches(
+                id, awaited, 1, 0.85
+            ):
+                return f'Did you mean "{near[0]}"?'
+        return "Check it, or clear the cell if the experiment was made outside the loop."
 
     def _refuse(self, id: str, row: Row, why: str) -> None:
         self.intake.refused.add(id)

@@ -1,15 +1,18 @@
 """Where a campaign stands, and the next thing to do. Needs no model."""
 
+from collections.abc import Collection
 from typing import Any
 
 from loopdesign.domain import standing
-from loopdesign.domain.errors import counted
+from loopdesign.domain.errors import InputError, counted
 from loopdesign.domain.records import Status
 from loopdesign.lab.registry import lab_class
 from loopdesign.loop.logbook import pause_reason
 from loopdesign.loop.totals import totals
 from loopdesign.loop.turns import awaited_from_lab
 from loopdesign.loop.workspace import Workspace
+from loopdesign.tables.grid import text_of
+from loopdesign.tables.reader import open_table
 
 
 def summarise(workspace: Workspace) -> dict[str, Any]:
@@ -61,7 +64,11 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
     lab, awaited = lab_class(spec.lab.plugin), awaited_from_lab(workspace)
     if not lab.attended and workspace.locks.has_runner():
         return "Nothing: `loopdesign run` is at work."
-    if lab.attended and (advice := workspace.lab().advice(sorted({e.receipt or "" for e in awaited}))):
+    sheets = sorted({e.receipt or "" for e in awaited})
+    if lab.attended and (advice := workspace.lab().advice(sheets)):
+        for sheet in sheets:
+            if sheet in advice and _is_filled_in(workspace, sheet, {e.id for e in awaited}):
+                return f"{sheet} has results, but only inbox/ is read. Copy it there and run `loopdesign step`."
         return advice
     if awaited and workspace.lab().answers_later():
         return f"Wait for {counted(len(awaited), 'result')}, then run `loopdesign step`."
@@ -73,3 +80,12 @@ def _next(workspace: Workspace, summary: dict[str, Any]) -> str:
     if record.blocked:
         return f"Nothing can be proposed: {record.blocked}. Loosen it in campaign.toml."
     return "Run `loopdesign step` to propose a batch."
+
+
+def _is_filled_in(workspace: Workspace, sheet: str, awaited: Collection[str]) -> bool:
+    try:
+        table = open_table(workspace.spec, workspace.folder / sheet)
+    except InputError:
+        return False
+    columns = [table.grid.columns[c] for name, c in table.layout.named.items() if name in workspace.spec.results]
+    return any(id in awaited and text_of(cells[row]) for row, id in enumerate(table.ids()) for cells in columns)

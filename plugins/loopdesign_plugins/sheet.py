@@ -23,6 +23,7 @@ class SheetOptions(LabOptions):
     format: Literal["csv", "xlsx"] = "csv"
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+    refill: bool = True
 
 
 class SheetLab(Lab[SheetOptions]):
@@ -32,6 +33,7 @@ class SheetLab(Lab[SheetOptions]):
 
     def __init__(self, setting: Setting, options: SheetOptions) -> None:
         super().__init__(setting, options)
+        self.refills = options.refill
         self.inbox = setting.folder / "inbox"
         self._collected: dict[Path, tuple[int, int] | None] = {}
         self._unfinished: set[Path] = set()
@@ -83,7 +85,8 @@ class SheetLab(Lab[SheetOptions]):
         sheets = [
             name if (self.setting.folder / name).exists() else f"the rest of {Path(name).name}" for name in awaited
         ]
-        return f"Fill in {' and '.join(sheets)}, drop it in inbox/ and run `loopdesign step`."
+        them = "them" if len(sheets) > 1 else "it"
+        return f"Fill in {' and '.join(sheets)}, drop {them} in inbox/ and run `loopdesign step`."
 
     def _drops(self) -> list[Path]:
         return [path for path in self.inbox.glob("*") if _is_a_drop(path)]

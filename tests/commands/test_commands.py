@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from loopdesign import Campaign
 from loopdesign.commands.app import app
-from tests.loop.kit import drop, edit, launch, sheet, spec
+from tests.loop.kit import STABILITY, drop, edit, launch, sheet, spec
 
 MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
 
@@ -74,7 +74,8 @@ def test_amending_from_the_command_line(campaign, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("status {}/nowhere", "loopdesign init"),
+        ("status {}-nowhere", "nowhere` writes one"),
+        ("step {}/inbox", "Name the campaign's folder"),
         ("init {}/campaign.toml/below", "campaign.toml"),
         ("ingest {} {}/absent.csv", "does not exist"),
         ("ingest {} {}/campaign.toml", "cannot be read"),
@@ -99,6 +100,24 @@ def test_a_file_that_a_step_cannot_use_is_status_2(start):
     campaign.step()
     drop(campaign, sheet(campaign).assign(y="7 00"))
     assert 'Set aside: results.csv, row 2, column "y"' in loopdesign("step", campaign.folder, status=2).stderr
+
+
+def test_a_short_batch_says_why_it_is_short(start):
+    campaign = start(spec())
+    campaign.step()
+    drop(campaign, sheet(campaign).assign(y=[1, None, None, None]))
+    output = loopdesign("step", campaign.folder).stdout
+    assert "1 experiment, for the slots that are free beside 3 still pending" in output and "drop them in" in output
+
+
+def test_a_front_that_is_cut_short_says_so(start):
+    campaign = start(spec(STABILITY))
+    campaign.tell(pd.DataFrame({"loading": range(6), "ligand": "dppf", "y": range(6), "stability": range(6, 0, -1)}))
+    assert "so far (3 of 6):" in loopdesign("status", campaign.folder).stdout
+
+
+def test_the_help_cuts_no_commands_summary_short():
+    assert "..." not in loopdesign("--help").stdout.partition("Commands:")[2]
 
 
 def test_a_failing_lab_is_status_1(folder):

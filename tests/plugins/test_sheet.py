@@ -161,6 +161,28 @@ def test_status_does_not_point_to_a_sheet_that_was_moved(campaign):
     assert campaign.status()["next"].startswith("Fill in the rest of batch-001.csv")
 
 
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_status_notices_results_typed_into_the_outbox_until_they_are_taken_in(start, format):
+    campaign = start(spec(f'[lab]\nformat = "{format}"', top="budget = 4"))
+    ids = [experiment.id for experiment in campaign.step().proposed]
+    name = f"batch-001.{format}"
+    drop(campaign, pd.DataFrame({"id": ids, "y": [1, None, None, None]}), f"../outbox/{name}")
+    assert f"outbox/{name} has results, but only inbox/ is read" in campaign.status()["next"]
+    shutil.copy2(campaign.folder / "outbox" / name, campaign.folder / "inbox")
+    assert "take in what is in inbox" in campaign.status()["next"]
+    campaign.step()
+    assert campaign.status()["next"].startswith("Fill in")
+
+
+def test_without_refills_the_next_batch_waits_for_the_whole_sheet(start):
+    campaign = start(spec("[lab]\nrefill = false"))
+    campaign.step()
+    drop(campaign, sheet(campaign).assign(y=[1, 2, 3, None]))
+    assert campaign.step().batch is None
+    drop(campaign, sheet(campaign).assign(y=[1, 2, 3, 4]))
+    assert len(campaign.step().proposed) == 4
+
+
 def test_two_processes_stepping_at_once_make_one_batch(start):
     campaign = start(spec())
     steps = [launch("step", campaign.folder) for _ in range(2)]

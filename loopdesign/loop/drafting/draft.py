@@ -24,6 +24,11 @@ _PREFACE = f"""\
 # Drafted from a table. Each line marked {UNREVIEWED} is a guess, or only repeats what the table holds: check it
 # before anything is made. loopdesign does not judge chemical safety. Radioactive and highly toxic elements are
 # commented out, which does not make the rest safe. Earlier results with them still inform the model."""
+_BUDGET = "# budget = 48                      # experiments to propose in all"
+_LAB = """\
+# [lab]                            # run sheets appear in outbox/; drop them in inbox/ when filled in
+# format = "xlsx"
+# refill = false                   # propose nothing more until a whole batch is back"""
 _MOST_SKIPPED = 50
 
 
@@ -45,8 +50,8 @@ def draft_spec(name: str, path: Path, options: TableFile, goals: Mapping[str, st
             raise InputError(f'{grid.name}, column "{target.heading}": found {found}, expected numbers.')
     roles = Roles(columns, list(targets), [column_named(heading, columns, grid.name) for heading in inputs])
     writer = _Writer(columns, roles)
-    sections = [[_PREFACE, line("name", name), line("batch_size", 8)], *writer.parameters(grid.name)]
-    sections += [*writer.results(targets), *writer.constraints(), *writer.left_out()]
+    sections = [[_PREFACE, line("name", name), line("batch_size", 8), _BUDGET], *writer.parameters(grid.name)]
+    sections += [*writer.results(targets), *writer.constraints(), *writer.left_out(), [_LAB]]
     source = options.model_copy(update={"sheet": grid.sheet}).model_dump(exclude_defaults=True)
     sections.append(["[[history]]", *(line(key, value) for key, value in source.items())])
     text = "\n\n".join(map("\n".join, sections)) + "\n"
@@ -154,7 +159,7 @@ class _Writer:
 
     def notes(self, targets: Mapping[Column, str]) -> list[str]:
         aims = ", ".join(f'{goal}imise "{column.heading}"' for column, goal in targets.items())
-        notes = [f"It is to {aims} by choosing {', '.join(self._kinds)}."]
+        notes = [f"The draft aims to {aims} by choosing {', '.join(self._kinds)}."]
         if doubtful := [column.heading for column in self._roles.doubtful]:
             notes.append(f"Check that {quoted(doubtful)} were set and not measured: the table does not show it.")
         choices = [column.texts for column in self._roles.inputs if column.numbers is None]

@@ -1,9 +1,9 @@
 """Calls to a lab: one at a time, within its time limit, and with its failures in words."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,7 +16,7 @@ T = TypeVar("T")
 _GRACE_SECONDS = 2.0
 """Beyond the lab's limit, so that its own time-out, which says more, comes first."""
 _running: dict[Path, Future[Any]] = {}
-"""By campaign, a call that was given up on. While a send may still go out, "absent" would not be true."""
+"""By campaign, a call that was given up on."""
 _Work = tuple[Callable[[], Any], Future[Any]]
 
 
@@ -45,6 +45,18 @@ class Line:
             raise
         except Exception as error:
             raise LabError(sentence(f"The {self.name} lab failed: {type(error).__name__}: {error}")) from error
+
+    @contextmanager
+    def holding(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+        """If a call in this block is given up on, the lock is kept until that call has returned."""
+        with ExitStack() as stack:
+            stack.enter_context(lock)
+            try:
+                yield
+            finally:
+                if self._busy():
+                    kept = stack.pop_all()
+                    _running[self._folder].add_done_callback(lambda _: kept.close())
 
     def close(self) -> None:
         """The line can be used again afterwards."""

@@ -44,6 +44,12 @@ class Dispatcher:
             self.close()
             self._line = Line(self.workspace.lab())
         self.spec, self.lab, self.name = self.workspace.spec, self._line.lab, self._line.name
+        # While a send may still go out, neither the lab's "absent" nor a person's "not run" would stay true.
+        if self.workspace.locks.is_sending():
+            raise LabError(
+                f"The {self.name} lab is still busy with a send that was given up on. "
+                "Wait for it, or end the process that made it."
+            )
         self._line.call(self.lab.connect)
 
     def close(self) -> None:
@@ -181,7 +187,8 @@ class Dispatcher:
 
     def _send(self, handover: Handover, experiments: Sequence[Experiment], known_absent: bool) -> None:
         try:
-            receipt = self._line.call(self.lab.submit, handover)
+            with self._line.holding(self.workspace.locks.sending()):
+                receipt = self._line.call(self.lab.submit, handover)
         except NotSent as why:
             # That this attempt did not arrive says nothing about an earlier one.
             with self.record.writing("not sent") as draft:

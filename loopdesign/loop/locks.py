@@ -21,6 +21,13 @@ class Locks:
         """One `run` at a time has the lab. Another stands by, and takes over if the first ends or dies."""
         return self._holding("runner", logging.WARNING, "Another `loopdesign run` has this campaign. Standing by.")
 
+    def sending(self) -> AbstractContextManager[None]:
+        """Held for as long as a send may still reach the lab, which can be after its step has ended."""
+        return self._holding("sending", logging.INFO, "Waiting for an earlier send to end")
+
+    def is_sending(self) -> bool:
+        return self._is_held("sending")
+
     def busy(self) -> bool:
         """Whether some process is proposing or handing over right now."""
         return self._is_held("lock")

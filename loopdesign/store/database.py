@@ -40,7 +40,10 @@ class Database(ABC):
 
     @abstractmethod
     def lock(self, name: str, seconds: float | None) -> AbstractContextManager[bool]:
-        """Yields whether it was got in time. It binds all who can reach the database, and dies with its process."""
+        """Yields whether it was got in time. It binds all who can reach the database, and dies with its process.
+
+        Another thread than the one that took it may let go of it.
+        """
 
     def check_locks(self) -> None:  # noqa: B027
         """Raise if a lock that this process took has been lost since."""

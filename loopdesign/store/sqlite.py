@@ -71,7 +71,7 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def lock(self, name: str, seconds: float | None) -> Iterator[bool]:
-        lock = FileLock(self.path.parent / ".loopdesign" / name)
+        lock = FileLock(self.path.parent / ".loopdesign" / name, thread_local=False)
         with suppress(Timeout):
             lock.acquire(timeout=seconds, poll_interval=0.02)
         try:

@@ -8,6 +8,8 @@ import time
 import pandas as pd
 
 from loopdesign.domain.spec_file import read_spec_text
+from loopdesign.loop.turns import take_turn
+from loopdesign.loop.workspace import Workspace
 from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 
@@ -45,6 +47,11 @@ def edit(campaign, old, new, file="campaign.toml"):
 def append(campaign, text, file="campaign.toml"):
     with (campaign.folder / file).open("a", encoding="utf-8") as stream:
         stream.write(text)
+
+
+def step(campaign):
+    """As a new process would take it, and without the report."""
+    return take_turn(Workspace(campaign.folder, create=False))
 
 
 def tell(campaign, id, **columns):

@@ -6,19 +6,14 @@ import pytest
 from loopdesign_plugins import folder
 
 from loopdesign import InputError, LabError
-from loopdesign.loop.turns import take_turn
 from loopdesign.loop.workspace import Workspace
-from tests.loop.kit import CATALYST, PARAMETERS, spec
+from tests.loop.kit import CATALYST, PARAMETERS, spec, step
 
 NIMO = 'preset = "nimo"'
 
 
 def names(folder):
     return [path.name for path in folder.iterdir()]
-
-
-def step(campaign):
-    return take_turn(Workspace(campaign.folder, create=False))
 
 
 @pytest.fixture

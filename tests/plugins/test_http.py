@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 from loopdesign import InputError, LabError
 from loopdesign.commands.app import app
 from loopdesign.loop.checking import check_lab
-from loopdesign.loop.turns import run_turns, take_turn
+from loopdesign.loop.turns import run_turns
 from loopdesign.loop.workspace import Workspace
 from tests.faults.rigs.http import EXAMPLE, serving
-from tests.loop.kit import spec
+from tests.loop.kit import spec, step
 
 TOKEN = "s3cr3t/T0KEN"
 ROBOT = Path(__file__).parents[2] / "campaigns" / "robot"
@@ -30,10 +30,6 @@ class Scripted(EXAMPLE["Reactor"]):
     def answer(self, method, path, body):
         self.requests.append(request := f"{method}_{path.split('/')[1]}")
         return self.script.get(request) or super().answer(method, path, body)
-
-
-def step(campaign):
-    return take_turn(Workspace(campaign.folder, create=False))
 
 
 def test_the_worked_example_runs_against_its_robot_in_another_process(folder):

@@ -6,12 +6,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from loopdesign.domain.errors import LabError, counted, sentence
 from loopdesign.domain.records import Experiment, Kind, Status
 from loopdesign.lab.base import Handover, Job, NotSent, Presence, Receipt
 from loopdesign.lab.line import Line
+from loopdesign.lab.storable import storable
 from loopdesign.loop.answers import as_text, read_answers, take_delivery
 from loopdesign.loop.intake import Intake, Taker
 from loopdesign.loop.logbook import Paused, pause_reason
@@ -61,7 +63,7 @@ class Dispatcher:
         while (delivery := self._line.call(next, deliveries, None)) is not None:
             log.info("Reading %s", delivery.name)
             pending = [id for id in owed if self._status(id) == Status.PENDING]
-            intake, lost = take_delivery(self.workspace, delivery)
+            intake, lost = take_delivery(self.workspace, replace(delivery, content=storable(delivery.content)))
             self._lose(lost)
             log.info("%s", " ".join([str(intake), *intake.problems]))
             self._count([self.record.by_id[id] for id in pending if self._status(id) != Status.PENDING])
@@ -203,7 +205,7 @@ class Dispatcher:
     def _commit(self, experiments: Sequence[Experiment], receipt: Receipt) -> None:
         """Record the receipt with any results in it. Stop the loop if the lab had a fault."""
         source = f"the {self.name} lab"
-        rows, faults = read_answers(self.workspace, receipt.results, source, final=True)
+        rows, faults = read_answers(self.workspace, storable(receipt.results), source, final=True)
         made, unread = read_answers(self.workspace, [{**v, "id": id} for id, v in receipt.actual.items()], source)
         files = {"files": ", ".join(receipt.files)} if receipt.files else {}
         with self.record.writing("receipt") as draft:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 
@@ -36,7 +37,7 @@ def create_app(campaign: Campaign, token: str, hosts: Sequence[str]) -> FastAPI:
         # FastAPI's pages for browsing an API load scripts from the internet.
         docs_url=None,
         redoc_url=None,
-        exception_handlers={LoopdesignError: _explain},
+        exception_handlers={LoopdesignError: _explain, RequestValidationError: _list_faults},
     )
     for module in (pages, forms, robots):
         app.include_router(module.router)
@@ -47,6 +48,12 @@ def create_app(campaign: Campaign, token: str, hosts: Sequence[str]) -> FastAPI:
 
 async def _explain(request: Request, error: LoopdesignError) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, 422 if isinstance(error, InputError) else 500)
+
+
+async def _list_faults(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer repeats the input, and fails on what Python reads as JSON but cannot write, such as NaN."""
+    faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
+    return JSONResponse({"detail": faults}, 422)
 
 
 class Server(uvicorn.Server):

@@ -5,23 +5,31 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import Experiment, Status, Values
 from loopdesign.domain.spec import MAX_BATCH, Spec
+from loopdesign.lab.storable import storable
 from loopdesign.loop.reading import answers_table
 from loopdesign.server.service import Served
 from loopdesign.tables.reader import NOTHING_TAKEN
 
 # The guard checks the token. This only declares it in the OpenAPI document.
 router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
 
 class FromRobot(BaseModel):
     model_config = ConfigDict(extra="forbid")
     robot: Name = Field(description="Its own name, different for each robot. The record keeps it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_storable(cls, body: Any) -> Any:
+        if storable(body) != body:
+            raise ValueError("found half of a character (a lone surrogate), too large a number or too deep a nesting")
+        return body
 
 
 class Claim(FromRobot):

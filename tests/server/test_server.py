@@ -1,3 +1,5 @@
+import json
+import math
 import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -151,6 +153,23 @@ def test_results_are_taken_once_and_all_or_nothing(start, serve):
     assert "budget" in client.post("/api/claims", json={"robot": "a", "key": "2"}).json()["ended"]
     described = client.get("/api/openapi.json").json()["paths"]
     assert described.keys() == {"/api/status", "/api/experiments", "/api/claims", "/api/results"}
+
+
+def test_json_that_cannot_be_written_again_is_refused(start, serve):
+    campaign, (id, *_) = stepped(start, QUEUE)
+    client, before, half = serve(campaign), kit.store_bytes(campaign), "\ud800"
+    claims = [{"samples": math.nan}, {"samples": math.inf}, {"robot": half}, {"key": half}, {half: 1}, {"x": math.nan}]
+    results = [{"id": half}, {"id": math.nan}, {"y": half}, {"notes": half}, {half: 1}, {"loading": {half: 1}}]
+    results += [{"y": math.inf}, {"y": 10**400}, {"y": json.loads("[" * 600 + "]" * 600)}, {"loading": {"a": 10**400}}]
+    for path, body in [
+        *(("/api/claims", {"key": "1"} | each) for each in claims),
+        ("/api/claims", {"key": "1", "robot": "a\0"}),
+        *(("/api/results", {"results": [{"id": id, "y": 1} | each]}) for each in results),
+    ]:
+        text = json.dumps({"robot": "a"} | body)
+        answer = client.post(path, content=text, headers={"Content-Type": "application/json"})
+        assert answer.status_code == 422 and answer.json()["detail"], text
+    assert kit.store_bytes(campaign) == before
 
 
 def test_the_manuals_robot_works_through_a_campaign(start, serve, monkeypatch):

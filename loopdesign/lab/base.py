@@ -157,6 +157,14 @@ class Lab(ABC, Generic[OptionsT]):
         """Called once for an experiment that a person gave up. True if it was stopped before it began."""
         return False
 
+    @classmethod
+    def unqueue(cls, setting: Setting) -> Iterable[str]:
+        """Called on the folder of a backup that is being restored, if the lab takes its orders from files there.
+
+        Remove those files, which the lab may have acted on since, and return the ids in them.
+        """
+        return ()
+
     def advice(self, awaited: Sequence[str]) -> str | None:
         """What `status` tells the people of an attended lab to do, given the receipts that still await results."""
         return None

@@ -15,6 +15,7 @@ import tomlkit
 
 from loopdesign.domain.errors import InputError, quoted
 from loopdesign.domain.spec_file import SPEC_FILE, parse_spec, parse_toml, read_spec_text
+from loopdesign.loop.restored import doubt_waiting, remove_orders
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.home import BACKUPS, LINK_FILE, NEWEST_SPEC_FILE, STORE_FILE, Home, write_copy
 from loopdesign.store.postgres import PostgresDatabase
@@ -97,6 +98,11 @@ def restore(folder: Path, file: Path, to: str | None, name: str | None) -> None:
             raise InputError(f'{folder} holds another campaign, "{spec.name}". Restore into a new folder.')
         server = None if to == SQLITE else home.server()
         _check_free(home, server, source)
+        then = parse_spec(source.spec_texts[-1])
+        unqueued = remove_orders(unpacked, then)
+        # A record that is still here equals the backup, so nothing can have been sent since.
+        moving = home.file.exists()
+        doubted = [] if moving else doubt_waiting(source, then, unqueued)
         _add_files(unpacked, folder)
         log.info("Copying the record")
         if server:
@@ -112,6 +118,10 @@ def restore(folder: Path, file: Path, to: str | None, name: str | None) -> None:
                 log.warning("This folder no longer uses the record on the server, which was left as it is.")
         if text != before:
             write_whole(folder / SPEC_FILE, text.encode())
+    if doubted:
+        log.warning("In doubt, as the lab may have run them since the backup: %s.", quoted(doubted))
+    if not moving:
+        log.warning("If the campaign went on after this backup, `loopdesign ingest` what was run before the next step.")
 
 
 def _unpack(file: Path, folder: Path) -> Record:

@@ -78,6 +78,12 @@ class CommandLab(Lab[CommandOptions]):
             return True
         return False
 
+    @classmethod
+    def unqueue(cls, setting: Setting) -> Iterable[str]:
+        for job in command_worker.queued(setting.folder / "runs"):
+            job.unlink()
+            yield job.stem
+
     def _start_workers(self) -> None:
         """As many as there is work for, and one wherever a job may have been left behind by a dead one."""
         self._workers = {slot: worker for slot, worker in self._workers.items() if worker.poll() is None}

@@ -87,7 +87,7 @@ class FolderLab(Lab[FolderOptions]):
             write_whole(path, nimo.input_file(table))
         else:
             write_table(table, path)
-        hidden.replace(self.outbox / nimo.INPUT_MARKER if self._nimo else self._marker(path))
+        hidden.replace(self._order_marker(path))
         return Receipt(name)
 
     def look_up(self, handover: Handover) -> Presence:
@@ -110,6 +110,20 @@ class FolderLab(Lab[FolderOptions]):
             self._note("").unlink()
         self._marker(path).unlink(missing_ok=True)
         put_away(path, [*refusals, *problems])
+
+    @classmethod
+    def unqueue(cls, setting: Setting) -> Iterable[str]:
+        """Without its marker, a file is no order. An outbox elsewhere is the robot's own, and in no backup."""
+        lab = cls(setting, FolderOptions.model_validate(setting.spec.lab.model_extra))
+        if lab.outbox.resolve().is_relative_to(setting.folder):
+            for note in setting.folder.glob("sent/*.json"):
+                sent = json.loads(note.read_bytes())
+                if (marker := lab._order_marker(lab.outbox / Path(sent["file"]).name)).exists():
+                    marker.unlink()
+                    yield from sent["ids"]
+
+    def _order_marker(self, path: Path) -> Path:
+        return self.outbox / nimo.INPUT_MARKER if self._nimo else self._marker(path)
 
     def _note(self, key: str) -> Path:
         return self.setting.folder / "sent" / f"{'rig' if self._nimo else key}.json"

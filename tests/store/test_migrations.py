@@ -8,6 +8,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from loopdesign import Campaign, StoreError
+from loopdesign.loop import backups
 from loopdesign.store import database, home
 from loopdesign.store.schema import REVISION
 from loopdesign.store.sqlite import SqliteDatabase
@@ -78,9 +79,10 @@ def test_there_is_no_migration_without_its_backup(campaign, release):
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
-def test_the_kept_store_of_every_revision_opens_whole_and_goes_on(backend, tmp_path, revision):
+def test_the_kept_store_of_every_revision_opens_whole_and_goes_on(backend, tmp_path, monkeypatch, revision):
     """Each was written by its own release, with the export that it gave. They are never made anew."""
     kept = Path(__file__).parent / "revisions" / revision
+    monkeypatch.setattr(backups, "doubt_waiting", lambda *_: [])  # The export is of the store as it was written.
     campaign = Campaign.restore(tmp_path / "restored", kept.with_suffix(".db"))
     campaign.export(tmp_path / "export.csv")
     expected = pd.read_csv(kept.with_suffix(".csv"))

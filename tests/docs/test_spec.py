@@ -1,11 +1,11 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from loopdesign.domain.spec import Spec
+from tests.docs.kit import PAGES, examples
 
-PAGE = (Path(__file__).parents[2] / "docs" / "spec.md").read_text(encoding="utf-8")
+PAGE = PAGES["docs/spec.md"]
 
 
 def test_the_reference_lists_exactly_the_keys_that_a_spec_takes():
@@ -17,6 +17,6 @@ def test_the_reference_lists_exactly_the_keys_that_a_spec_takes():
     assert {*re.findall(r"`(\w+)`", first_cells), *re.findall(r"`\[+(\w+)", headings)} == keys
 
 
-@pytest.mark.parametrize("example", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL), ids=lambda text: text[8:11])
+@pytest.mark.parametrize("example", examples("docs/spec.md", kind="toml"), ids=lambda example: example.text[8:11])
 def test_an_example_starts_as_it_is(start, example):
-    assert f'name = "{start(example).spec.name}"' in example
+    assert f'name = "{start(example.text).spec.name}"' in example.text

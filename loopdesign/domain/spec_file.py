@@ -78,6 +78,12 @@ def _changes(key: str, old: Any, new: Any) -> Iterator[str]:
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):
+        for name, entry in new.items():
+            former = str(entry.get("formerly")) if isinstance(entry, dict) else None
+            if isinstance(old.get(former), dict) and former not in new and name not in old:
+                yield f"{key}.{former}: renamed to {name}"
+                old = {name if each == former else each: value for each, value in old.items()}
+                old[name] = {**old[name], "formerly": former}
         for name in {**old, **new}:
             yield from _changes(f"{key}.{name}".lstrip("."), old.get(name), new.get(name))
     elif old is None:

@@ -17,6 +17,7 @@ from loopdesign.domain.spec_file import parse_spec, validate
 from loopdesign.lab.registry import lab_class
 from tests.docs.kit import ROOT, examples, run, with_sections, words
 from tests.loop.kit import drop, sheet
+from tests.store.kit import find_initdb, running_server
 
 TUTORIAL = examples("docs/tutorial.md")
 OCM = examples("docs/spec.md", kind="toml")[0].text
@@ -123,6 +124,16 @@ def test_the_python_labs_function_serves_the_specs_example(start):
     campaign.step(report=False)
     done = campaign.export().query("status == 'done'")
     assert set(done["c2_yield"]) == {12.25} and set(done["temperature"]) == {797}
+
+
+@pytest.mark.skipif(not find_initdb(), reason="the PostgreSQL server is not installed")
+def test_the_sql_lets_a_member_start_a_campaign_in_the_database(start, monkeypatch):
+    (example,) = examples("docs/database.md", kind="sql")
+    with running_server() as server:
+        server.execute("CREATE DATABASE lab")
+        server.execute(example.text)
+        monkeypatch.setenv("LOOPDESIGN_STORE_URL", server.url("lab", "ada", "..."))
+        assert (start(OCM).folder / "campaign.link").exists()
 
 
 @pytest.mark.parametrize("example", examples(kind="command"), ids=page_of)

@@ -13,6 +13,7 @@ from loopdesign_plugins.liquid import transfers
 from loopdesign import Campaign
 from loopdesign.commands.app import app
 from loopdesign.domain import neighbours, rules, spec
+from loopdesign.lab.registry import installed_labs, lab_class
 from loopdesign.loop import ax_import
 from loopdesign.planning import ax_limits, designs
 from loopdesign.server.app import MAX_UPLOAD_BYTES
@@ -60,6 +61,16 @@ def test_every_command_and_option_is_in_the_manual():
         assert re.search(f"`{name}[ `]", PAGES["docs/commands.md"])
         options = [option for parameter in command.params for option in parameter.opts if option.startswith("--")]
         assert not [option for option in options if not re.search(rf"{option}(?![\w-])", manual)]
+
+
+@pytest.mark.parametrize("lab", [lab["name"] for lab in installed_labs() if lab["package"].startswith("loopdesign ")])
+def test_every_option_of_a_lab_is_on_its_page(lab):
+    # The liquid lab's page refers to the sheet lab for the options that they share.
+    text = PAGES.get(f"docs/labs/{lab}.md", "") + PAGES["docs/plugins.md"]
+    assert f"`{lab}`" in PAGES["docs/plugins.md"]
+    assert not [
+        key for key in lab_class(lab).Options.model_fields if not re.search(rf"(`|^){key}\b", text, re.MULTILINE)
+    ]
 
 
 def test_the_python_reference_names_methods_and_arguments_that_exist():

@@ -205,3 +205,8 @@ def test_an_edit_is_told_key_by_key():
         'constraints[1].rule: "t < 5" is now "t < 4"',
         "budget: added, 9",
     ]
+
+
+def test_a_renaming_is_described_as_one_with_whatever_else_changed():
+    old, new = '[objectives.y]\ngoal = "max"', '[objectives.rate]\nformerly = "y"\ngoal = "min"'
+    assert describe_changes(old, new) == ["objectives.y: renamed to rate", 'objectives.rate.goal: "max" is now "min"']

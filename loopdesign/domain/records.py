@@ -57,6 +57,8 @@ UNSENT = (Status.IN_REVIEW, Status.PROPOSED)
 IN_THE_LAB = (*UNSENT, Status.PENDING)
 """Those that hold one of the lab's slots."""
 AWAITED = (*IN_THE_LAB, Status.IN_DOUBT)
+VOID = (Status.FAILED, Status.EQUIPMENT, Status.RETRACTED)
+"""Readings that come with one of these do not count."""
 
 
 class Role(StrEnum):
@@ -260,13 +262,14 @@ def _parsed(stored: Mapping[str, Any]) -> dict[str, list[Reading]]:
 
 @dataclass(frozen=True)
 class Batch:
-    """How a batch was chosen. docs/store.md lists the keys of `account`."""
+    """How a batch was chosen, and under which spec. docs/store.md lists the keys of `account`."""
 
     number: int
     entry: int
     at: str
     who: str
     account: dict[str, Any]
+    spec_text: str
 
 
 def same_value(first: Value, second: Value) -> bool:

@@ -15,7 +15,7 @@ from loopdesign.domain.spec_file import CACHE, parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
 from loopdesign.loop.candidates import Candidates
-from loopdesign.loop.edits import check_edit, check_names, renames_in, store_version
+from loopdesign.loop.edits import check_edit, check_names, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
 from loopdesign.loop.holding import hold_unsent
 from loopdesign.loop.locks import Locks
@@ -31,7 +31,6 @@ from loopdesign.tables.structures import Shelf
 if TYPE_CHECKING:
     from loopdesign.planning.planner import Planner
 
-__all__ = ["Workspace", "renames_in"]
 log = logging.getLogger(__name__)
 
 

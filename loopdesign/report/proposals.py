@@ -7,12 +7,11 @@ from typing import Any
 from loopdesign.domain.records import Experiment, Status
 from loopdesign.explanation.findings import Findings
 from loopdesign.report.display import Prediction, Shown, figure, percent, predictions, with_unit
+from loopdesign.report.gains import brief_gain, gain_measure, lacks_a_best
 from loopdesign.report.reasons import reason, with_grounds
 from loopdesign.report.snapshot import Snapshot
 from loopdesign.report.track import exact_result
 from loopdesign.report.why import Why, gather_why
-
-_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,16 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Proposals:
-    """`common` holds the settings that all of them share, and `given_up` each diversity rule's price."""
+    """`common` holds the settings that all of them share, and `given_up` each diversity rule's price.
+
+    If it `lacks_a_best` within the limits, no gain is given.
+    """
 
     each: list[Proposal]
     roles: dict[str, int]
     common: dict[str, str]
     gain_of: str
+    lacks_a_best: bool
     expected_gain: str | None
     given_up: dict[str, str]
 
@@ -70,40 +73,27 @@ class Proposals:
 
 def gather_proposals(view: Snapshot, findings: Findings | None) -> Proposals:
     gain_of, unit = gain_measure(view)
-    each = [_proposal(view, experiment, unit, findings) for experiment in view.proposals]
+    no_best = lacks_a_best(view, view.batch)
+    each = [_proposal(view, experiment, unit, no_best, findings) for experiment in view.proposals]
     recipes = [proposal.shown.recipe for proposal in each]
     common = {n: v for n, v in recipes[0].items() if all(r[n] == v for r in recipes)} if len(each) > 1 else {}
-    total, given_up = view.account.get("expected_gain"), {}
-    for rule, lost in view.account.get("given_up", {}).items():
+    account = {} if no_best else view.account
+    total, given_up = account.get("expected_gain"), {}
+    for rule, lost in account.get("given_up", {}).items():
         given_up[rule] = "nothing"
         if lost > 0:
             share = f", or {'under 1%' if lost < total / 100 else f'{lost / total:.0%}'} of that gain" if total else ""
             given_up[rule] = with_unit(figure(lost, 2), unit) + share
     roles = dict(Counter(proposal.role for proposal in each))
-    return Proposals(each, roles, common, gain_of, with_unit(figure(total, 2), unit) if total else None, given_up)
+    expected_gain = with_unit(figure(total, 2), unit) if total else None
+    return Proposals(each, roles, common, gain_of, no_best, expected_gain, given_up)
 
 
-def gain_measure(view: Snapshot) -> tuple[str, str | None]:
-    """What expected improvement is of, and its unit. An objective without a model has no part in it."""
-    models, objectives = view.by_result(view.account, "models"), list(view.spec.objectives)
-    modelled = [name for name in objectives if name in models] or objectives
-    if view.spec.weighted:
-        return "weighted score", None
-    if len(modelled) != 1:
-        return "hypervolume", None
-    objective = view.spec.objectives[modelled[0]]
-    return ("nearness to the target" if objective.goal == "target" else modelled[0]), objective.unit
-
-
-def brief_gain(view: Snapshot, gain: float) -> str:
-    """One that is tiny beside the spread of the results is not given as a number."""
-    name, unit = gain_measure(view)
-    spread = view.by_result(view.account, "models").get(name, {}).get("rmse_of_mean", 0.0)
-    return "next to nothing" if gain < _NEGLIGIBLE * spread else with_unit(figure(gain, 2), unit)
-
-
-def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None, findings: Findings | None) -> Proposal:
-    spec, forecast = view.spec, experiment.forecast or {}
+def _proposal(
+    view: Snapshot, experiment: Experiment, gain_unit: str | None, no_best: bool, findings: Findings | None
+) -> Proposal:
+    spec, hidden = view.spec, ("expected_improvement", "chance_of_best") * no_best
+    forecast = {key: part for key, part in (experiment.forecast or {}).items() if key not in hidden}
     predicted = predictions(spec, view.by_result(forecast))
     chances = {
         "chance_of_best": "Chance to beat the best" + ", limits aside" * ("chance_within_limits" in forecast),
@@ -137,6 +127,6 @@ def _proposal(view: Snapshot, experiment: Experiment, gain_unit: str | None, fin
             for near in forecast.get("nearest", ())
         ],
         likest=Shown.of(spec, view.record.by_id[likest]) if likest and likest not in near_ids else None,
-        forecast=forecast,
+        forecast=experiment.forecast or {},
         why=why,
     )

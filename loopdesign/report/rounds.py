@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from loopdesign.domain import standing
 from loopdesign.domain.records import Experiment
 from loopdesign.report.display import result_text
-from loopdesign.report.proposals import brief_gain
+from loopdesign.report.gains import brief_gain, lacks_a_best
 from loopdesign.report.snapshot import Snapshot
 from loopdesign.report.track import Track
 
@@ -45,7 +45,7 @@ def gather_rounds(view: Snapshot, tracks: dict[str, Track]) -> list[Round]:
             Round(
                 batch.number,
                 len(members),
-                brief_gain(view, gain) if gain else None,
+                brief_gain(view, gain) if gain and not lacks_a_best(view, batch) else None,
                 best,
                 sum(experiment.batch == batch.number for experiment in view.best),
                 {name: f"{score.inside} of {score.count}" for name, score in scores.items()},

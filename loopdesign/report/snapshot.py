@@ -9,7 +9,7 @@ from loopdesign.domain import standing
 from loopdesign.domain.records import Batch, Experiment
 from loopdesign.domain.spec import Spec
 from loopdesign.domain.spec_file import parse_spec
-from loopdesign.loop.workspace import Workspace, renames_in
+from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Record
 
 
@@ -21,18 +21,11 @@ class Snapshot:
     @classmethod
     def at_batch(cls, workspace: Workspace, number: int) -> Self:
         record = workspace.record
-        entry = record.batches[number - 1].entry
-
-        def read(renames: Mapping[str, str]) -> Record:
-            past = Record(workspace.record.database, renames, until=entry)
-            past.refresh()
-            return past
-
-        if record.last_entry != entry:
-            record = read(record.renames)
-        spec = parse_spec(record.spec_texts[-1])
-        # Which names were in use then is known only once that time's spec has been read.
-        return cls(spec, record if record.renames == renames_in(spec) else read(renames_in(spec)))
+        batch = record.batches[number - 1]
+        if record.last_entry != batch.entry:
+            record = Record(record.database, until=batch.entry)
+            record.refresh()
+        return cls(parse_spec(batch.spec_text), record)
 
     @property
     def batch(self) -> Batch | None:
@@ -61,6 +54,6 @@ class Snapshot:
         return len(self.spec.objectives) > 1 and not self.spec.weighted
 
     def by_result(self, stored: Mapping[str, Any] | None, key: str = "results") -> dict[str, Any]:
-        """One part of a forecast or an account under the spec's names. Those keep the names of their day."""
-        found = {self.record.renames.get(name, name): part for name, part in (stored or {}).get(key, {}).items()}
+        """One part of a forecast or an account, for the results that the spec still has."""
+        found = (stored or {}).get(key, {})
         return {name: found[name] for name in self.spec.results if name in found}

@@ -57,21 +57,14 @@ class Draft:
 class Record:
     """Everything stored, up to the entry `until` if given. `refresh` reads only what is new.
 
-    `renames` maps the earlier names of parameters and results to today's: those stored with the spec versions,
-    and any given. `marks` are what entries left to say what has been read. `ended` or `blocked` is why the
-    planner last proposed nothing, if nothing has happened since.
+    `renames` maps the earlier names of parameters and results to those of the last spec that was read. `marks` are what
+    entries left to say what has been read. `ended` or `blocked` is why the planner last proposed nothing, if nothing
+    has happened since.
     With `proposed_only`, history and other outside experiments stay unread until `read_all` or the first write.
     """
 
-    def __init__(
-        self,
-        database: Database,
-        renames: Mapping[str, str] | None = None,
-        until: int | None = None,
-        proposed_only: bool = False,
-    ):
+    def __init__(self, database: Database, until: int | None = None, proposed_only: bool = False) -> None:
         self.database, self._until, self.proposed_only = database, until, proposed_only
-        self._given_renames = dict(renames or {})
         self._lock = threading.RLock()
         self._forget()
 
@@ -80,7 +73,7 @@ class Record:
         self.by_id: dict[str, Experiment] = {}
         self.batches: list[Batch] = []
         self.spec_texts: list[str] = []
-        self.renames = self._given_renames
+        self.renames: dict[str, str] = {}
         self.marks: dict[str, str] = {}
         self.ended: str | None = None
         self.blocked: str | None = None
@@ -162,9 +155,11 @@ class Record:
             return
         try:
             self.renames = self._renames_after(entries)
-            self.spec_texts += [row.text for row in read(first, "spec_version", "text")]
+            earlier, edits = self.spec_texts[-1:], read(first, "spec_version", "entry", "text")
+            self.spec_texts += [edit.text for edit in edits]
             for number, seq, account in read(first, "batch", "number", "entry", "account"):
-                self.batches.append(Batch(number, seq, new[seq].at, new[seq].who, self._renamed(account)))
+                *_, text = earlier + [edit.text for edit in edits if edit.entry <= seq]
+                self.batches.append(Batch(number, seq, new[seq].at, new[seq].who, self._renamed(account), text))
             for row in read(first, "experiment", *_STORED_ONCE):
                 fields = self._renamed(dict(zip(_STORED_ONCE, row, strict=True)))
                 self.experiments.append(self.by_id.setdefault(fields["id"], Experiment(**fields)))
@@ -183,7 +178,7 @@ class Record:
 
     def _renames_after(self, entries: Sequence[Row[Any]]) -> dict[str, str]:
         stored = (entry.detail["renames"] for entry in reversed(entries) if "renames" in entry.detail)
-        return next(stored, self.renames) | self._given_renames
+        return next(stored, self.renames)
 
     def _renamed(self, stored: dict[str, Any]) -> dict[str, Any]:
         if not self.renames:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from loopdesign.domain.records import Kind
+from tests.loop.kit import edit
 
 SPEC = """
 name = "oven"
@@ -222,6 +223,19 @@ def test_a_batch_from_prior_data_says_so_and_has_no_best(start, report):
 def test_no_best_when_every_result_misses_a_limit(informed, summary):
     best = summary(informed(SELECTIVITY, table(selectivity=10)))["best"]
     assert "No result meets the limits" in best and "selectivity at least 60 %" in best
+
+
+def test_no_gain_is_shown_for_a_batch_that_had_no_best_to_gain_on(informed, report):
+    campaign = informed(SELECTIVITY, table(selectivity=np.linspace(10, 55, 11)))
+    batch, page = campaign.propose(), report(campaign)
+    assert "no best to gain on" in page["next"] and "Chance within limits" in page[batch.id[0]]
+    assert not any(words in page for words in ("expected to gain", "improvement in", "Chance to beat"))
+    campaign.tell(pd.DataFrame({"id": batch.id, "conversion": hill(batch.temperature), "selectivity": 50}))
+    edit(campaign, "at_least = 60", "at_least = 20")
+    edit(campaign, "[outcomes.selectivity]", '[outcomes.purity]\nformerly = "selectivity"')
+    batch, page = campaign.propose(), report(campaign)
+    assert "expected to gain" in page["next"] and "Chance to beat" in page[batch.id[0]]
+    assert [bool(each["expected_gain"]) for each in page.facts["rounds"]] == [False, True]
 
 
 def test_two_objectives_show_the_front(informed, report):

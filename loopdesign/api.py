@@ -13,26 +13,35 @@ import pandas as pd
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.records import AWAITED, Experiment, Kind, Status
 from loopdesign.domain.spec import MAX_BATCH, Spec, TableFile
-from loopdesign.loop import amendments, asking, claims, own_experiments, proposing, review, status, turns, views
+from loopdesign.loop import (
+    amendments,
+    asking,
+    claims,
+    exporting,
+    own_experiments,
+    proposing,
+    review,
+    status,
+    turns,
+    views,
+)
 from loopdesign.loop.answers import take_in
 from loopdesign.loop.holding import awaiting_review
 from loopdesign.loop.intake import Intake
+from loopdesign.loop.timeline import timeline
 from loopdesign.loop.totals import keep_totals
 from loopdesign.loop.turns import Turn
 from loopdesign.loop.workspace import Workspace
 from loopdesign.report.options import Options
-from loopdesign.report.pages import batch_facts, batch_path, write_batch_report, write_summary
+from loopdesign.report.pages import batch_facts, reports_owed, write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
-from loopdesign.tables.structure_files import write_structures
 from loopdesign.tables.structures import Shelf
-from loopdesign.tables.writer import write_table
 
 if TYPE_CHECKING:
     from loopdesign.loop.replay import Replay
 
 log = logging.getLogger(__name__)
-_REPORT_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
 _MOST_REPORTS_AT_THE_END = 12
 _QUIET_SECONDS = 2.0
 
@@ -167,7 +176,7 @@ class Campaign:
         from loopdesign.loop.replay import replay
         from loopdesign.report.replay import write_replay_report
 
-        found = replay(folder, table, seeds=seeds, budget=budget, workers=workers, ax=ax)
+        found = replay(Path(folder), None if table is None else Path(table), seeds, budget, workers, ax)
         write_replay_report(folder, found)
         return found
 
@@ -196,19 +205,14 @@ class Campaign:
             # Only while the lab is at work, and one at a time, so that hand-overs come first.
             if turn.batch or turn.intakes:
                 active = monotonic()
-            elif monotonic() - active > _QUIET_SECONDS and (owed := self._reports_owed()):
+            elif monotonic() - active > _QUIET_SECONDS and (owed := reports_owed(self._workspace)):
                 write_batch_report(self._workspace, owed[-1])
         self.report()
         # Nobody reads dozens of reports on batches that came and went in seconds.
-        if len(owed := self._reports_owed()) <= _MOST_REPORTS_AT_THE_END:
+        if len(owed := reports_owed(self._workspace)) <= _MOST_REPORTS_AT_THE_END:
             for number in owed:
                 write_batch_report(self._workspace, number)
         return turn
-
-    def _reports_owed(self) -> list[int]:
-        numbers = (batch.number for batch in self._workspace.record.batches)
-        due = (number for number in numbers if number <= _REPORT_EVERY_BATCH_UP_TO or number % _THEN_EVERY == 0)
-        return [number for number in due if not batch_path(self._workspace, number).exists()]
 
     def report(self, batch: int | None = None, *, map: str = "pca", groups: str = "kmeans", gnn: bool = False) -> Path:
         """Write a batch's report, by default the last one's, and reports/summary.html. Returns the former.
@@ -238,19 +242,7 @@ class Campaign:
 
     def export(self, file: str | Path | None = None) -> pd.DataFrame:
         """Every experiment, history included. Also written to `file` if given, in its extension's format."""
-        workspace = self._current()
-        simulated = {batch.number for batch in workspace.record.batches if batch.account.get("simulation")}
-        table = views.export_table(self.spec, workspace.record.experiments, simulated)
-        if file is not None:
-            sources = [*self.spec.history, *filter(None, [self.spec.candidates])]
-            if Path(file).resolve() in [(self.folder / source.file).resolve() for source in sources]:
-                raise InputError(f"{file} is one of the campaign's own input files. Export under another name.")
-            if self.spec.structures and Path(file).suffix.lower() in (".xyz", ".extxyz"):
-                name = next(iter(self.spec.structures))
-                write_structures(table, [e.values.get(name) for e in workspace.record.experiments], Path(file))
-            else:
-                write_table(table, Path(file))
-        return table
+        return exporting.export(self._current(), None if file is None else Path(file))
 
     def correct(self, id: str, changes: Mapping[str, Any], *, reason: str) -> None:
         """Replace results or actual values. The earlier ones stay in the experiment's history."""
@@ -314,4 +306,4 @@ class Campaign:
 
     def history(self, id: str) -> pd.DataFrame:
         """All that was recorded about one experiment, with who and when."""
-        return amendments.timeline(self._current(), id)
+        return timeline(self._current(), id)

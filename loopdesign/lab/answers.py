@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 
-from loopdesign.domain.records import Reading, Status
+from loopdesign.domain.records import VOID, Reading
 from loopdesign.domain.space import Space, vocabulary
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Job, Result, Setting
 from loopdesign.tables.reader import Row
 from loopdesign.tables.sources import open_source
 from loopdesign.tables.structures import Shelf
-
-_NO_ANSWER = (Status.FAILED, Status.EQUIPMENT, Status.RETRACTED)
 
 
 class FinishedTable:
@@ -35,7 +33,7 @@ class FinishedTable:
         if not space.knows(vocabulary(space.spec, [job.parameters])):
             return []
         rows = self._rows.get(int(space.keys(space.pack([job.parameters]))[0]), [])
-        usable = [row.readings for row in rows if row.readings and row.status not in _NO_ANSWER]
+        usable = [row.readings for row in rows if row.readings and row.status not in VOID]
         return [{"id": job.id, **{name: _cell(reading) for name, reading in row.items()}} for row in usable]
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from loopdesign.domain.errors import InputError, refusal
 from loopdesign.domain.spec import TableFile
 from loopdesign.lab.base import Delivery, Result
-from loopdesign.loop.amendments import drafted_changes
 from loopdesign.loop.intake import Intake, Taker
 from loopdesign.loop.oddities import oddities
 from loopdesign.loop.reading import answers_table, complain_of_misspellings, read_rows
+from loopdesign.loop.timeline import drafted_changes
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Draft, uncollected
 from loopdesign.tables.reader import NOTHING_TAKEN, Row, TableLike, open_table

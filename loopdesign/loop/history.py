@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class HistoryFiles:
         """The files that are new, have changed, or have more to give to an edited spec."""
         found = []
         for source in self.spec.history:
-            path, by_name = self.folder / Path(source.file).expanduser(), f"history {_name(source)}"
+            path, by_name = self.folder / os.path.expanduser(source.file), f"history {_name(source)}"  # noqa: PTH111
             if by_name in marks and not (source.url or source.obtain) and not path.exists():
                 if path not in self._missed:
                     log.warning("%s is missing. The record keeps what was taken in from it.", source.file)

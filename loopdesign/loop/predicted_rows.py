@@ -6,6 +6,7 @@ import pandas as pd
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import Spec
+from loopdesign.loop.exporting import is_input
 from loopdesign.tables.cells import untouched
 from loopdesign.tables.numbers import read_column
 from loopdesign.tables.reader import Table
@@ -29,6 +30,5 @@ def beside_recipes(table: Table, predictions: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_overwriting(spec: Spec, folder: Path, file: Path, out: Path) -> None:
     """Writing would lose a workbook's other sheets, and change what the campaign reads."""
-    sources = [folder / source.file for source in [*spec.history, *filter(None, [spec.candidates])]]
-    if out.resolve() in [path.resolve() for path in [file, *sources]]:
+    if out.resolve() == file.resolve() or is_input(spec, folder, out):
         raise InputError(f"{out} is an input file. Write the predictions under another name.")

@@ -61,20 +61,12 @@ class Replay:
         return {name: value for name, value in vars(self).items() if name != "runs"} | records
 
 
-def replay(
-    folder: str | Path,
-    table: str | Path | None = None,
-    *,
-    seeds: int = 20,
-    budget: int | None = None,
-    workers: int | None = None,
-    ax: bool = False,
-) -> Replay:
+def replay(folder: Path, table: Path | None, seeds: int, budget: int | None, workers: int | None, ax: bool) -> Replay:
     """Reads the folder's spec and tables, and writes nothing there."""
     for name, count in (("seeds", seeds), ("budget", budget), ("workers", workers)):
         if count is not None and count < 1:
             raise InputError(f"Found {count} for {name}, expected 1 or more.")
-    rewritten = ReplaySpec(Path(folder), None if table is None else Path(table))
+    rewritten = ReplaySpec(folder, table)
     # Every seed works under this folder, so that a killed worker leaves nothing behind.
     with TemporaryDirectory(prefix="loopdesign-replay-", ignore_cleanup_errors=True) as scratch:
         with quiet():

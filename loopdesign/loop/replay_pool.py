@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from loopdesign.domain.axes import Array, Indices
-from loopdesign.domain.records import Status, Values
+from loopdesign.domain.records import VOID, Values
 from loopdesign.domain.spec import TableFile
 from loopdesign.loop.workspace import Workspace
 from loopdesign.tables.sources import open_source
-
-_NO_ANSWER = (Status.FAILED, Status.EQUIPMENT, Status.RETRACTED)
 
 
 class Pool:
@@ -27,7 +25,7 @@ class Pool:
         self.name, self.space, self.rows = table.name, offer.space, offer.space.tests(offer.listed)
         self._keys, keys = pd.Index(self.space.keys(self.rows)), self.space.keys(self.space.pack(recipes))
         readings = [
-            {} if line.status in _NO_ANSWER else {name: reading.estimate for name, reading in line.readings.items()}
+            {} if line.status in VOID else {name: reading.estimate for name, reading in line.readings.items()}
             for line in lines
         ]
         means = pd.DataFrame(readings, keys, list(spec.results), dtype=float).groupby(level=0).mean()

@@ -10,7 +10,7 @@ from loopdesign.planning.acquisition import Acquisition, log_makeable
 from loopdesign.planning.aim import Aim
 from loopdesign.planning.improvement import log_chance_within
 from loopdesign.planning.models import Models, ResultModel
-from loopdesign.surrogates.choice import Z90
+from loopdesign.surrogates.intervals import Z90
 
 _NEAREST = 3
 

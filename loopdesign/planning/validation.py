@@ -26,7 +26,8 @@ from loopdesign.planning.folds import Folding
 from loopdesign.planning.models import Models, ResultModel, better_of
 from loopdesign.planning.observations import Observations, of_failures
 from loopdesign.surrogates.base import Data
-from loopdesign.surrogates.choice import KINDS, Z90, Builder
+from loopdesign.surrogates.choice import KINDS, Builder
+from loopdesign.surrogates.intervals import Z90
 from loopdesign.surrogates.threads import threads_for
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from typing import Self
 from loopdesign.domain.parameters import Molecule
 from loopdesign.domain.records import Experiment, Value, Values, same_value, show_value
 from loopdesign.domain.spec import Spec
+from loopdesign.surrogates.intervals import Z90
 from loopdesign.tables.writer import printed
 
-_Z90 = 1.6449
 _MEASURED_DIGITS = 5
 
 
@@ -55,7 +55,7 @@ class Prediction:
 
     @classmethod
     def of(cls, moments: Mapping[str, float], unit: str | None) -> Self:
-        return cls(moments["mean"], _Z90 * moments["sd"], unit)
+        return cls(moments["mean"], Z90 * moments["sd"], unit)
 
     def _rounded(self, value: float) -> str:
         width = max(self.margin, abs(self.mean) * 1e-4)

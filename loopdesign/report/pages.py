@@ -23,10 +23,18 @@ if TYPE_CHECKING:
     from jinja2 import Environment, Template
 
 _USUAL = Options()
+_EVERY_BATCH_UP_TO, _THEN_EVERY = 20, 10
 
 
 def batch_path(workspace: Workspace, number: int) -> Path:
     return workspace.folder / "reports" / f"batch-{number:03d}.html"
+
+
+def reports_owed(workspace: Workspace) -> list[int]:
+    """The batches that a `run` reports on and that have no report yet."""
+    numbers = (batch.number for batch in workspace.record.batches)
+    due = (number for number in numbers if number <= _EVERY_BATCH_UP_TO or number % _THEN_EVERY == 0)
+    return [number for number in due if not batch_path(workspace, number).exists()]
 
 
 def batch_facts(workspace: Workspace, number: int, options: Options = _USUAL) -> dict[str, Any]:

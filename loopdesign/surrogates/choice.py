@@ -9,6 +9,7 @@ from torch import Tensor
 from loopdesign.surrogates.base import Data, Surrogate
 from loopdesign.surrogates.blend import Blend
 from loopdesign.surrogates.gp import EXACT_ROWS, BlockGP
+from loopdesign.surrogates.intervals import Z90
 from loopdesign.surrogates.trees import Trees
 
 KINDS = ("gp", "forest", "random-forest", "boosted", "blend")
@@ -16,7 +17,6 @@ KINDS = ("gp", "forest", "random-forest", "boosted", "blend")
 ROWS_WORTH_TREES = 1000
 # Below this, graph networks have too little to learn from to be worth training on trial.
 ROWS_WORTH_NETWORKS = 1000
-Z90 = 1.6449
 
 
 def choose(rows: int, only_numbers: bool, drifts: bool, library: bool) -> tuple[str, str]:

@@ -14,7 +14,6 @@ import pytest
 
 from loopdesign import Campaign, InputError
 from loopdesign.domain.spec_file import parse_spec
-from loopdesign.loop.replay import replay
 from loopdesign.loop.replay_pool import Pool
 from loopdesign.loop.replay_scores import Scorer
 from loopdesign.loop.replay_spec import ReplaySpec
@@ -38,7 +37,7 @@ HILL = pd.DataFrame(
 
 
 def once(path, table=None, **options):
-    return replay(path, table, **{"seeds": 1, "workers": 1} | options)
+    return Campaign.replay(path, table, **{"seeds": 1, "workers": 1} | options)
 
 
 def scorer(text, **results):
@@ -50,10 +49,10 @@ def pool_of(path, scratch):
     return Pool(rewritten.start(scratch), rewritten.answers)
 
 
-def test_a_seed_is_what_run_would_have_done_and_the_folder_is_left_alone(folder):
+def test_a_seed_is_what_run_would_have_done_and_only_the_report_is_written(folder):
     path = folder("seed = 3\n" + SPEC, {"pool.csv": HILL})
     runs = once(path, seeds=2).runs
-    assert sorted(file.name for file in path.iterdir()) == ["campaign.toml", "pool.csv"]
+    assert sorted(file.name for file in path.iterdir()) == ["campaign.toml", "pool.csv", "reports"]
 
     campaign = Campaign.start(folder("seed = 4\n" + SPEC + '[lab]\nplugin = "table"', {"pool.csv": HILL}))
     campaign.run()
@@ -178,11 +177,12 @@ def test_ax_is_reported_beside_the_others(folder):
 
 
 SCRIPT = """
-import sys
-from loopdesign.loop.replay import replay
-print(replay(sys.argv[1], seeds=2, workers=2, budget=8).runs.to_json(), flush=True)
+import signal, sys
+from loopdesign import Campaign
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner started in the background ignores Ctrl-C.
+print(Campaign.replay(sys.argv[1], seeds=2, workers=2, budget=8).runs.to_json(), flush=True)
 try:
-    replay(sys.argv[1], seeds=500, workers=2)
+    Campaign.replay(sys.argv[1], seeds=500, workers=2)
 except KeyboardInterrupt:
     print("stopped")
 """

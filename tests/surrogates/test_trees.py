@@ -6,7 +6,8 @@ import torch
 from sklearn.ensemble import ExtraTreesRegressor
 
 from loopdesign.surrogates.base import Data
-from loopdesign.surrogates.choice import KINDS, Z90, Builder, widening
+from loopdesign.surrogates.choice import KINDS, Builder, widening
+from loopdesign.surrogates.intervals import Z90
 from loopdesign.surrogates.trees import _forest
 
 

@@ -1,7 +1,8 @@
 """Finding the lab that a spec names."""
 
 import sys
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from loopdesign.domain.errors import InputError, LabError, suggestion
@@ -11,20 +12,27 @@ from loopdesign.lab.base import Lab, Setting
 ENTRY_POINTS = "loopdesign.labs"
 
 
-def lab_class(name: str) -> type[Lab[Any]]:
+@cache
+def _entry_point(name: str, search_path: tuple[str, ...]) -> EntryPoint:
+    """Looking reads every installed package's metadata, so it is done once. A miss is not remembered."""
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
         hint = suggestion(name, sorted(installed.names))
         raise InputError(f'{SPEC_FILE}, lab.plugin: found "{name}", which is not installed. {hint}')
+    return installed[name]
+
+
+def lab_class(name: str) -> type[Lab[Any]]:
+    point = _entry_point(name, tuple(sys.path))
     try:
-        found = installed[name].load()
+        found = point.load()
     except Exception as error:
-        package = installed[name].dist
+        package = point.dist
         extras = package.metadata.get_all("Provides-Extra", []) if package else []
         hint = f'. Install its package with the extra "{name}".' * (isinstance(error, ImportError) and name in extras)
         raise LabError(f"The {name} lab cannot be loaded: {type(error).__name__}: {error}{hint}") from error
     if not (isinstance(found, type) and issubclass(found, Lab)):
-        raise LabError(f"The {name} lab cannot be loaded: {installed[name].value} is not a loopdesign.lab.Lab.")
+        raise LabError(f"The {name} lab cannot be loaded: {point.value} is not a loopdesign.lab.Lab.")
     return found
 
 

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -10,6 +11,10 @@ from loopdesign import Campaign
 # The tests must never reach a developer's own database or cluster.
 os.environ.pop("LOOPDESIGN_STORE_URL", None)
 os.environ.pop("LOOPDESIGN_SCHEDULER", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk through all that torch, Ax and the rest have imported.
 
 
 @pytest.fixture

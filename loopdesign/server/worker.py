@@ -1,7 +1,6 @@
 """Another process for what fits a model, so that requests are answered meanwhile."""
 
 import logging
-import multiprocessing
 import os
 import signal
 import threading
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from multiprocessing import Pipe, get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
@@ -25,11 +25,11 @@ class Worker:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._watched, self._lifeline = multiprocessing.Pipe(duplex=False)
+        self._watched, self._lifeline = Pipe(duplex=False)
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (self._watched,))
+        return ProcessPoolExecutor(1, get_context("spawn"), _begin, (self._watched,))
 
     def call(self, action: Callable[[Campaign], T], who: str = "") -> T:
         pool = self._pool

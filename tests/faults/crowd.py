@@ -9,9 +9,9 @@ import pandas as pd
 from loopdesign import Campaign
 from loopdesign.loop.turns import take_turn
 from loopdesign.loop.workspace import Workspace
-from tests.faults.driver import PATIENCE_SECONDS, forked, warm_processes
 from tests.faults.robot import SPEC, YIELD
 from tests.loop.kit import stored
+from tests.processes import PATIENCE_SECONDS, forked, warm_processes
 
 PROCESSES = 8
 

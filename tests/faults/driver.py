@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import multiprocessing
 import os
 import random
 import signal
@@ -19,25 +18,17 @@ from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Record
 from tests.faults.robot import SPEC, YIELD, Robot
 from tests.loop.kit import stored
+from tests.processes import PATIENCE_SECONDS, forked, warm_processes
 
 LABS = sorted(path.stem for path in (Path(__file__).parent / "rigs").glob("*.py"))
 MOMENTS = ("propose", "hand over", "submit", "receipt", "results", "acknowledge")
 """Commits by their action, and lab calls by their method."""
 BOUNDARIES = [f"{side} {moment}" for moment in MOMENTS for side in ("before", "after")]
 RANDOM = "at random"
-PATIENCE_SECONDS = 120
 
 
 def rig_of(lab):
     return importlib.import_module(f"tests.faults.rigs.{lab}")
-
-
-def warm_processes():
-    """Each is forked from a server that has imported torch, and has no threads."""
-    context = multiprocessing.get_context("forkserver")
-    preload = [__name__, "loopdesign.planning.planner", "loopdesign_plugins.sheet"]
-    context.set_forkserver_preload([*preload, *(name for lab in LABS for name in rig_of(lab).PRELOAD)])
-    return context
 
 
 def _run_until_killed(folder, kill, under_way):
@@ -74,17 +65,6 @@ def _run(folder, rounds):
             for _ in run_turns(Workspace(folder, create=False), rounds, wait=False):
                 pass
             return
-
-
-@contextmanager
-def forked(target, *arguments):
-    process = warm_processes().Process(target=target, args=arguments)
-    process.start()
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.join()
 
 
 def _kill(folder, where, draw):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from loopdesign.commands.app import app
 from tests.faults.crowd import jostle
-from tests.faults.driver import LABS, PATIENCE_SECONDS, RANDOM, forked, torment
+from tests.faults.driver import LABS, RANDOM, torment
 from tests.faults.robot import SPEC
 from tests.loop.kit import until
+from tests.processes import PATIENCE_SECONDS, command, forked
 
 
 @pytest.mark.parametrize("lab", LABS)
@@ -18,10 +18,6 @@ def test_no_experiment_runs_twice_or_is_lost(lab, tmp_path):
 
 def test_eight_processes_at_once_lose_nothing_and_make_one_batch(tmp_path):
     assert jostle(tmp_path, rounds=1) == 16
-
-
-def _command(*arguments):
-    app([*map(str, arguments)])
 
 
 SLOW = """
@@ -39,7 +35,7 @@ def measure(parameters):
 def test_sigterm_lets_the_lab_answer_and_a_second_does_not(start, signals, first):
     campaign = start(f'{SPEC}[lab]\nplugin = "python"\nfunction = "lab.py:measure"', {"lab.py": SLOW})
     log = campaign.folder / "loopdesign.log"
-    with forked(_command, "run", campaign.folder) as runner:
+    with forked(command, "run", campaign.folder) as runner:
         until((campaign.folder / "begun").exists)
         runner.terminate()
         until(lambda: "Stopping once the lab has answered" in log.read_text())
@@ -52,9 +48,9 @@ def test_sigterm_lets_the_lab_answer_and_a_second_does_not(start, signals, first
 def test_a_second_runner_stands_by_and_a_step_leaves_the_lab_to_the_first(start):
     campaign = start(f'{SPEC}[lab]\nplugin = "folder"')
     log = campaign.folder / "loopdesign.log"
-    with forked(_command, "run", campaign.folder) as first:
+    with forked(command, "run", campaign.folder) as first:
         until(lambda: log.exists() and "Waiting for 2 results" in log.read_text())
-        with forked(_command, "run", campaign.folder) as second:
+        with forked(command, "run", campaign.folder) as second:
             assert campaign.step().left_to_runner and "is at work" in campaign.status()["next"]
             assert log.read_text().count("Waiting for 2 results") == 1
             first.kill()

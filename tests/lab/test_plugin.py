@@ -13,8 +13,8 @@ from loopdesign import InputError, LabError
 from loopdesign.commands.app import app
 from loopdesign.lab import Presence
 from loopdesign.testing import Bench, LabContract
-from tests.faults.driver import PATIENCE_SECONDS, forked
 from tests.lab.kit import lab
+from tests.processes import PATIENCE_SECONDS, forked
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "loopdesign-queue"
 

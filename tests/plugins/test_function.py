@@ -1,10 +1,11 @@
+import os
 import signal
-import time
 
 import pytest
 
 from loopdesign import InputError, LabError
-from tests.loop.kit import STABILITY, append, edit, launch, spec, tell
+from tests.loop.kit import STABILITY, append, edit, spec, tell, until
+from tests.processes import PATIENCE_SECONDS, command, forked
 
 LAB = '[lab]\nplugin = "python"\nfunction = "lab.py:measure"\n'
 CODE = """
@@ -103,21 +104,22 @@ def test_a_function_that_cannot_be_loaded_fails_before_anything_is_proposed(star
     assert campaign.status()["experiments"] == 0
 
 
+def _run_with_errors_to(file, folder):
+    os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT), 2)
+    command("run", folder)
+
+
 @pytest.mark.parametrize("cut", [signal.SIGINT, signal.SIGKILL])
-def test_a_call_that_is_cut_off_is_in_doubt_and_never_run_again(lab, cut):
+def test_a_call_that_is_cut_off_is_in_doubt_and_never_run_again(lab, cut, tmp_path):
     campaign = lab("if call == 2: time.sleep(200)\n    return call", size=3)
-    # A test runner started in the background passes on that Ctrl-C is to be ignored.
-    runner = launch("run", campaign.folder, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    try:
-        while len(calls(campaign)) < 2:
-            assert runner.poll() is None, runner.stderr.read()
-            time.sleep(0.05)
-        assert campaign.status()["next"].startswith("Wait")
-    finally:
-        runner.send_signal(cut)
-    errors = runner.communicate(timeout=60)[1]
-    assert "Traceback" not in errors
-    assert (runner.returncode, "Stopped" in errors) == ((1, True) if cut == signal.SIGINT else (-cut, False))
+    with forked(_run_with_errors_to, errors := tmp_path / "errors", campaign.folder) as runner:
+        until(lambda: len(calls(campaign)) == 2 or not runner.is_alive())
+        assert campaign.status()["next"].startswith("Wait"), errors.read_text()
+        os.kill(runner.pid, cut)
+        runner.join(PATIENCE_SECONDS)
+    said = errors.read_text()
+    assert "Traceback" not in said
+    assert (runner.exitcode, "Stopped" in said) == ((1, True) if cut == signal.SIGINT else (-cut, False))
     (doubted,) = campaign.status()["in_doubt"]
     assert f"Find out whether {doubted} ran" in campaign.status()["next"]
     campaign.run(1)

@@ -6,13 +6,16 @@ import httpx
 import pytest
 
 from loopdesign import Campaign
+from loopdesign.server import worker
 from loopdesign.server.app import Server
 from tests.loop.kit import launch
+from tests.processes import warm_processes
 
 
 @pytest.fixture
-def serve():
-    """Serve a campaign from a thread, and return a client that has the token."""
+def serve(monkeypatch):
+    """Serve a campaign from a thread, and return a client that has the token. Its workers start warm."""
+    monkeypatch.setattr(worker, "get_context", lambda _: warm_processes())
     with ExitStack() as stack:
 
         def begin(campaign):

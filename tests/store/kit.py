@@ -51,7 +51,8 @@ def running_server():
             assert done.returncode == 0, done.stdout + done.stderr
 
         Path(folder, "password").write_text(PASSWORD)
-        account = ["--username=admin", "--pwfile=password", "--auth=scram-sha-256"]
+        # Each transaction logs in anew, and SCRAM is slow by design.
+        account = ["--username=admin", "--pwfile=password", "--auth=md5"]
         run("initdb", *account, "--encoding=UTF8", "--no-locale", "--no-sync")
         with Path(folder, "data", "postgresql.conf").open("a") as settings:
             settings.write(f"port={port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nfsync=off\n")

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 import time
 
 import pandas as pd
@@ -14,6 +12,7 @@ from loopdesign.loop import proposing
 from loopdesign.loop.replay_spec import ReplaySpec
 from loopdesign.loop.workspace import Workspace
 from tests.loop.kit import append, edit, spec, stored
+from tests.processes import PATIENCE_SECONDS, forked, warm_processes
 from tests.store.kit import PASSWORD
 
 RUNS = pd.DataFrame({"loading": [1, 2], "ligand": "dppf", "y": [5.0, 6.0]})
@@ -95,23 +94,20 @@ def test_members_of_one_role_share_a_campaign_and_others_are_refused(server, dat
         start_as("c")
 
 
-HOLDER = """
-import sys, pathlib
-from loopdesign.loop.workspace import Workspace
-with Workspace(pathlib.Path(sys.argv[1]), create=False).planning():
-    print(flush=True), input()
-"""
+def _hold_the_lock(folder, held):
+    with Workspace(folder, create=False).planning():
+        held.set()
+        time.sleep(PATIENCE_SECONDS)
 
 
 def test_the_lock_holds_between_folders_and_dies_with_its_process(postgres, start):
     mine, theirs, other = start(spec()), start(spec()), start(named("other"))
     workspace = Workspace(mine.folder, create=False)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", HOLDER, theirs.folder], **pipes) as holder:
-        assert holder.stdout.readline()
+    held = warm_processes().Event()
+    with forked(_hold_the_lock, theirs.folder, held):
+        assert held.wait(PATIENCE_SECONDS)
         assert workspace.locks.busy() and not Workspace(other.folder, create=False).locks.busy()
         mine.tell(RUNS)
-        holder.kill()
     with workspace.planning():
         assert Workspace(theirs.folder, create=False).locks.busy()
     assert not workspace.locks.busy()

@@ -1,8 +1,6 @@
 import shutil
 import sqlite3
-import subprocess
-import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pandas as pd
 import pytest
@@ -18,6 +16,7 @@ from loopdesign.store.home import Home
 from loopdesign.store.record import Record
 from loopdesign.store.schema import REVISION
 from tests.loop.kit import append, spec, store_bytes, stored
+from tests.processes import PATIENCE_SECONDS, forked, warm_processes
 from tests.store.kit import contents
 
 RUNS = pd.DataFrame({"loading": [1, 2], "ligand": "dppf", "y": [5.0, 6.0]})
@@ -180,29 +179,22 @@ def test_the_record_can_be_read_as_it_stood(backend, campaign):
     assert past.experiments == then.experiments != stored(campaign).experiments
 
 
-WRITER = """
-import sys, pandas as pd
-from loopdesign import Campaign
-folder, me = sys.argv[1], int(sys.argv[2])
-print(flush=True), input()
-campaign = Campaign.start(folder)
-for n in range(15):
-    for y in (n, 100 * me + n):
-        campaign.tell(pd.DataFrame({"loading": [1], "ligand": "dppf", "y": [y]}))
-"""
+def _start_and_ingest(folder, me, together):
+    together.wait(PATIENCE_SECONDS)
+    campaign = Campaign.start(folder)
+    for n in range(15):
+        for y in (n, 100 * me + n):
+            campaign.tell(pd.DataFrame({"loading": [1], "ligand": "dppf", "y": [y]}))
 
 
 def test_processes_that_start_and_ingest_at_once_lose_and_double_nothing(backend, folder):
     path = folder(spec('[[history]]\nfile = "old.csv"'), {"old.csv": "loading,ligand,y\n2,PPh3,-1\n"})
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, path, str(me)], **pipes) for me in (1, 2, 3)]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        print(file=writer.stdin, flush=True)
-    for writer in writers:
-        writer.communicate(timeout=120)
-    assert [writer.returncode for writer in writers] == [0, 0, 0]
+    together = warm_processes().Barrier(3)
+    with ExitStack() as stack:
+        writers = [stack.enter_context(forked(_start_and_ingest, path, me, together)) for me in (1, 2, 3)]
+        for writer in writers:
+            writer.join(PATIENCE_SECONDS)
+        assert [writer.exitcode for writer in writers] == [0, 0, 0]
     campaign = Campaign.open(path)
     assert sorted(campaign.export()["y"]) == [-1, *(100 * me + n for me in range(4) for n in range(15))]
     assert campaign.status()["spec_version"] == 1

@@ -8,8 +8,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-PRELOAD = ["loopdesign_plugins.command"]
-
 
 @contextmanager
 def rig(robot, folder):

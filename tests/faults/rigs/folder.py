@@ -6,8 +6,6 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 
-PRELOAD = ["loopdesign_plugins.folder"]
-
 
 @contextmanager
 def rig(robot, folder):

@@ -7,7 +7,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-PRELOAD = ["loopdesign_plugins.http"]
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "campaigns/robot/robot.py"))
 
 

@@ -15,7 +15,6 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-PRELOAD = ["loopdesign_plugins.mqtt"]
 TOPIC = "lab/robot"
 
 

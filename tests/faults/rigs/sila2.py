@@ -16,7 +16,6 @@ from sila2.server import FeatureImplementationBase, SilaServer
 
 from tests.faults.rigs.mqtt import free_port
 
-PRELOAD = ["loopdesign_plugins.sila2"]
 COMMAND = """
 feature = "Reactor"
 command = "Run"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 from sqlalchemy import JSON, URL, Connection, MetaData, NullPool, Table, column, create_engine, inspect, select, table
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, StatementError
 
 from loopdesign.domain.errors import InputError, LoopdesignError, StoreError
 from loopdesign.store.schema import REVISION
@@ -66,6 +66,11 @@ class Database(ABC):
                 yield connection
         except DBAPIError as error:
             raise self._failure(error, write) from error
+        except StatementError as error:
+            # Python passes on the bytes of a file's name or an argument that are not UTF-8 as lone surrogates.
+            if isinstance(error.orig, PydanticSerializationError) and "surrogates" in str(error.orig):
+                raise InputError("Found a name or text that is not UTF-8. Retype it. Nothing was changed.") from None
+            raise
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[Connection]:

@@ -198,3 +198,10 @@ def test_processes_that_start_and_ingest_at_once_lose_and_double_nothing(backend
     campaign = Campaign.open(path)
     assert sorted(campaign.export()["y"]) == [-1, *(100 * me + n for me in range(4) for n in range(15))]
     assert campaign.status()["spec_version"] == 1
+
+
+def test_text_that_is_not_utf8_is_refused_in_words(campaign):
+    id, before = campaign.export()["id"][0], store_bytes(campaign)
+    with pytest.raises(InputError, match="not UTF-8"):
+        campaign.retract(id, reason="caf\udce9")
+    assert store_bytes(campaign) == before

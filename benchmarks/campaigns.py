@@ -1,6 +1,5 @@
 """Throwaway campaigns, driven through the public API only."""
 
-import json
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import tomli_w
 
 from loopdesign import Campaign
 
@@ -18,29 +18,27 @@ Spec = Mapping[str, Any]
 ROW = "row"  # travels with each candidate, and names it when it is proposed
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value)
+def write_folder(
+    folder: Path, spec: Spec, candidates: pd.DataFrame | None = None, prior: pd.DataFrame | None = None
+) -> None:
+    """`spec` holds what campaign.toml would."""
+    settings = {"name": "benchmark", **spec}
+    if candidates is not None:
+        candidates.assign(**{ROW: range(len(candidates))}).to_csv(folder / "pool.csv", index=False)
+        settings["candidates"] = {"file": "pool.csv"}
+    if prior is not None:
+        prior.to_csv(folder / "prior.csv", index=False)
+        settings["history"] = [{"file": "prior.csv", "role": "prior"}]
+    (folder / "campaign.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
 
 
 @contextmanager
 def started(
     spec: Spec, candidates: pd.DataFrame | None = None, prior: pd.DataFrame | None = None
 ) -> Iterator[Campaign]:
-    """A campaign in a temporary folder. `spec` holds what campaign.toml would."""
+    """A campaign in a temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"name": "benchmark", **spec}
-        if candidates is not None:
-            candidates.assign(**{ROW: range(len(candidates))}).to_csv(Path(folder, "pool.csv"), index=False)
-            settings["candidates"] = {"file": "pool.csv"}
-        if prior is not None:
-            prior.to_csv(Path(folder, "prior.csv"), index=False)
-            settings["history"] = [{"file": "prior.csv", "role": "prior"}]
-        lines = [f"{key} = {_toml(value)}\n" for key, value in settings.items()]
-        Path(folder, "campaign.toml").write_text("".join(lines), encoding="utf-8")
+        write_folder(Path(folder), spec, candidates, prior)
         yield Campaign.start(folder)
 
 

@@ -1,7 +1,6 @@
 """Hypervolume still missing after 50 experiments on two finished tables: loopdesign, BoTorch and random picks."""
 
 import argparse
-import json
 import sys
 import time
 from collections.abc import Callable
@@ -14,11 +13,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from benchmarks.campaigns import answered, started
+from benchmarks.contenders import as_peer
 from benchmarks.data import public
+from benchmarks.kept import kept
 from benchmarks.tables import estimate, print_table, verdict
 
 BATCH, EXPERIMENTS = 5, 50
-CACHE = Path(__file__).parents[1] / "build" / "benchmarks"
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,8 @@ def our_picks(table: Table, seed: int) -> list[int]:
 
 
 def botorch_picks(table: Table, seed: int) -> list[int]:
-    from benchmarks import stock_botorch
+    from benchmarks.contenders.stock_botorch import pick_rows
 
-    stock_botorch.prepare(seed)
     numbers = table.rows[table.numbers]
     scaled = (numbers - numbers.min()) / (numbers.max() - numbers.min())
     inputs = np.hstack([pd.get_dummies(table.rows[table.categories]).to_numpy(float), scaled.to_numpy(float)])
@@ -95,16 +94,13 @@ def botorch_picks(table: Table, seed: int) -> list[int]:
         untried, seen = np.setdiff1d(np.arange(len(inputs)), picks), table.utilities[picks]
         # The score counts from the table's worst values, so the worst seen is a fairer guess than the front's nadir.
         reference = seen.min(axis=0) - 0.1 * np.ptp(seen, axis=0)
-        picks += untried[stock_botorch.pick_rows(inputs[picks], seen, inputs[untried], BATCH, reference)].tolist()
+        picks += untried[pick_rows(inputs[picks], seen, inputs[untried], BATCH, reference)].tolist()
     return picks
 
 
 def cached_botorch_picks(table: Table, seed: int) -> list[int]:
-    path = CACHE / f"botorch-{Path(table.file).stem}-{seed:02d}.json"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(botorch_picks(table, seed)))
-    return list(json.loads(path.read_text()))
+    with as_peer(seed, threads=1):
+        return kept(f"botorch-{Path(table.file).stem}-{seed:02d}", lambda: botorch_picks(table, seed))
 
 
 METHODS: dict[str, Callable[[Table, int], list[int]]] = {

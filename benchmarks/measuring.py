@@ -1,15 +1,20 @@
-"""Wall time, CPU time and peak memory, of work done in a fresh process. Needs Linux or macOS."""
+"""Wall time, CPU time and peak memory, of work done in a fresh process. Needs Linux."""
 
 import multiprocessing
+import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
+ROOT = Path(__file__).parents[1]
+CLI = ROOT / "cli.py"
 
 
 class Usage(NamedTuple):
@@ -33,7 +38,12 @@ def _cpu_seconds() -> float:
 
 def _peak_gigabytes() -> float:
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return peak * 1024 / 1e9
+
+
+def forget_peak(process: int | str = "self") -> None:
+    """Its peak memory starts again from what it holds now."""
+    Path(f"/proc/{process}/clear_refs").write_text("5")
 
 
 def measure(work: Callable[[], T], limit: float = 0) -> tuple[T | None, Usage]:
@@ -50,6 +60,31 @@ def measure(work: Callable[[], T], limit: float = 0) -> tuple[T | None, Usage]:
     return result, Usage(time.perf_counter() - wall, _cpu_seconds() - cpu, _peak_gigabytes())
 
 
+def end_workers() -> None:
+    """A worker's time counts only once it has ended, and its parent waits minutes for an idle one."""
+    if loky := sys.modules.get("joblib.externals.loky"):
+        loky.get_reusable_executor(reuse=True).shutdown()
+
+
+def _then_end_workers(function: Callable[..., T], *args: Any) -> T:
+    try:
+        return function(*args)
+    finally:
+        end_workers()
+
+
 def in_fresh_process(function: Callable[..., T], *args: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
+        return pool.submit(_then_end_workers, function, *args).result()
+
+
+def _run_python(arguments: tuple[object, ...], environment: dict[str, str]) -> tuple[str, Usage]:
+    line, environment = [sys.executable, *map(str, arguments)], os.environ | environment
+    output, usage = measure(lambda: subprocess.check_output(line, text=True, cwd=ROOT, env=environment))
+    return output or "", usage
+
+
+def run_python(*arguments: object, **environment: str) -> tuple[str, Usage]:
+    """The output and usage of a whole program, imports included."""
+    # A process starts with its parent's peak memory, so the parent is a fresh one too.
+    return in_fresh_process(_run_python, arguments, environment)

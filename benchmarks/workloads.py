@@ -1,38 +1,19 @@
-"""The problems on which planners are timed. Inputs are uniform in the unit cube, and results are maximised."""
+"""The problems that every planner is given. Inputs lie in the unit cube, and results are maximised."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-Array = NDArray[np.float64]
+from benchmarks.truths import Array
 
-_DEPTHS = np.array([1.0, 1.2, 3.0, 3.2])
-_WIDTHS = np.array(
-    [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14], [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]
-)
-_CENTRES = 1e-4 * np.array(
-    [
-        [1312, 1696, 5569, 124, 8283, 5886],
-        [2329, 4135, 8307, 3736, 1004, 9991],
-        [2348, 1451, 3522, 2883, 3047, 6650],
-        [4047, 8828, 8732, 5743, 1091, 381],
-    ]
-)
-
-
-def hartmann(points: Array) -> Array:
-    """Hartmann-6 of the first six columns, negated: its maximum is 3.32."""
-    return np.exp(-(_WIDTHS * (points[:, None, :6] - _CENTRES) ** 2).sum(axis=2)) @ _DEPTHS[:, None]
-
-
-def dtlz2(points: Array) -> Array:
-    """DTLZ2 with three objectives, negated."""
-    first, second = points[:, :2].T * np.pi / 2
-    radius = 1 + ((points[:, 2:] - 0.5) ** 2).sum(axis=1, keepdims=True)
-    return -radius * np.column_stack([np.cos(first) * np.cos(second), np.cos(first) * np.sin(second), np.sin(first)])
+Kind = Literal["numbers", "steps", "categories", "composition"]
+"""With steps or categories, the first two inputs take only the `LEVELS`. A composition's inputs add up to one."""
+LEVELS = [0.0, 0.25, 0.5, 0.75, 1.0]
+_ELEMENTS = ["Na", "Mg", "Mn", "Sr", "La", "Ce"]
 
 
 @dataclass(frozen=True)
@@ -44,42 +25,61 @@ class Problem:
     results: Array
     pool: Array | None
     batch: int
+    kind: Kind = "numbers"
+    surrogate: str = "auto"
 
     @property
     def parameters(self) -> list[str]:
-        return [f"x{column}" for column in range(self.inputs.shape[1])]
+        width = self.inputs.shape[1]
+        return _ELEMENTS[:width] if self.kind == "composition" else [f"x{column}" for column in range(width)]
 
     @property
     def objectives(self) -> list[str]:
         return [f"y{column}" for column in range(self.results.shape[1])]
 
+    @property
+    def stepped(self) -> list[str]:
+        return self.parameters[:2] if self.kind == "steps" else []
+
+    @property
+    def categories(self) -> list[str]:
+        return self.parameters[:2] if self.kind == "categories" else []
+
+    @property
+    def measured(self) -> pd.DataFrame:
+        """A category's value is its level, as text."""
+        table = pd.DataFrame(np.hstack([self.inputs, self.results]), columns=self.parameters + self.objectives)
+        return table.astype(dict.fromkeys(self.categories, str))
+
+    def read(self, path: Path) -> pd.DataFrame:
+        return pd.read_csv(path, dtype=dict.fromkeys(self.categories, str), float_precision="round_trip")
+
 
 @dataclass(frozen=True)
 class Workload:
-    """The aim is to be `speedup` times as fast as the fastest of the `rivals`."""
-
     truth: Callable[[Array], Array]
     width: int
     results: int
     batch: int
-    speedup: int
     rows: int | None = None
-    seeds: int = 1
-    rivals: tuple[str, ...] = ("botorch", "ax")
+    kind: Kind = "numbers"
+    surrogate: str = "auto"
 
     def problem(self, seed: int) -> Problem:
-        points = np.random.default_rng(seed).random((self.rows or self.results, self.width))
+        rng, count = np.random.default_rng(seed), self.rows or self.results
+        points = rng.random((count, self.width))
+        if self.kind == "composition":
+            points = rng.dirichlet(np.ones(self.width), count)
+        elif self.kind != "numbers":
+            points[:, :2] = rng.choice(LEVELS, (count, 2))
         inputs, pool = np.split(points, [self.results])
-        return Problem(seed, inputs, self.truth(inputs), pool if self.rows else None, self.batch)
+        results = self.truth(inputs)
+        return Problem(seed, inputs, results, pool if self.rows else None, self.batch, self.kind, self.surrogate)
 
     def miniature(self) -> Self:
         """The same kind of work, small enough for a warm-up."""
         return replace(self, results=20, batch=2, rows=self.rows and 200)
 
-
-WORKLOADS = {
-    "small-table": Workload(hartmann, width=10, rows=2_000, results=50, batch=5, speedup=10, seeds=10),
-    "free-space": Workload(hartmann, width=6, results=100, batch=8, speedup=5, seeds=10),
-    "large-table": Workload(hartmann, width=20, rows=100_000, results=200, batch=24, speedup=100),
-    "three-objectives": Workload(dtlz2, width=6, results=60, batch=8, speedup=10, rivals=("botorch", "ax", "optuna")),
-}
+    def sample(self) -> Self:
+        """Matrices of about the real size but few picks, to find the thread count that suits the work."""
+        return replace(self, results=min(self.results, 500), batch=2, rows=self.rows and min(self.rows, 10_000))

@@ -1,6 +1,7 @@
 """How the time and memory for one batch grow, and what each surrogate and parameter type costs, beside the peers."""
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.contenders import OURS, PEERS
@@ -40,21 +41,24 @@ def _cell(runs: Runs | None) -> str:
     return f"{'> ' * runs.stopped}{runs.wall:.3g} s, {runs.gigabytes:.2f} GB" if runs else ""
 
 
+def _rows(series: str, asked: list[str], seeds: int, limit: float) -> Iterator[list[str]]:
+    peers = asked
+    for name, workload in SERIES[series].items():
+        timed = race(name, workload, [OURS, *peers], seeds, limit)
+        ours, fastest = timed[OURS], fastest_peer(timed)
+        cells = [_cell(timed.get(who)) for who in (OURS, *asked)]
+        yield [name, *cells, timed[fastest].against(ours) if fastest else ""]
+        peers = [peer for peer in peers if peer in timed and not timed[peer].stopped]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", nargs="+", choices=SERIES, default=list(SERIES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--limit", type=float, default=20, help="seconds after which a peer is stopped")
-    args, rows = parser.parse_args(), []
-    for series in args.series:
-        peers = args.peers
-        for name, workload in SERIES[series].items():
-            timed = race(name, workload, [OURS, *peers], args.seeds, args.limit)
-            ours, fastest = timed[OURS], fastest_peer(timed)
-            cells = [_cell(timed.get(who)) for who in (OURS, *args.peers)]
-            rows.append([name, *cells, timed[fastest].against(ours) if fastest else ""])
-            peers = [peer for peer in peers if peer in timed and not timed[peer].stopped]
+    args = parser.parse_args()
+    rows = (row for series in args.series for row in _rows(series, args.peers, args.seeds, args.limit))
     print_table(["case", OURS, *args.peers, "fastest peer ÷ loopdesign"], rows)
 
 

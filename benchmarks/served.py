@@ -30,9 +30,8 @@ class Served:
         work()
         wall = time.perf_counter() - wall
         states = [Path(f"/proc/{process.pid}/status").read_text() for process in self._processes()]
-        return Usage(
-            wall, self._cpu() - cpu, sum(map(int, re.findall(r"VmHWM:\s*(\d+)", "".join(states)))) * 1024 / 1e9
-        )
+        peaks = re.findall(r"VmHWM:\s*(\d+)", "".join(states))
+        return Usage(wall, self._cpu() - cpu, sum(map(int, peaks)) * 1024 / 1e9)
 
     def _cpu(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes())

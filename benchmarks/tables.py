@@ -1,5 +1,6 @@
 """Markdown tables of results."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -8,8 +9,8 @@ from numpy.typing import ArrayLike
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (headings, ["---"] * len(headings), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+    for row in itertools.chain([headings, ["---"] * len(headings)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print(flush=True)
 
 

@@ -50,9 +50,8 @@ def their_script(case: str, seed: int, threads: int) -> Usage:
 
 def _cells(usages: list[Usage]) -> tuple[float, str]:
     wall, _, memory = np.array(usages).T
-    return (
-        median := float(np.median(wall))
-    ), f"{median:.1f} s ({wall.min():.1f} to {wall.max():.1f}), {memory.max():.2f} GB"
+    median = float(np.median(wall))
+    return median, f"{median:.1f} s ({wall.min():.1f} to {wall.max():.1f}), {memory.max():.2f} GB"
 
 
 def main() -> None:

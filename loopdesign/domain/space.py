@@ -20,6 +20,7 @@ Keys = NDArray[np.uint64]
 Vocabulary = Mapping[str, frozenset[str]]
 _SLACK = 1e-6
 _NEAR = 0.03
+_HASHED_AT_ONCE = 4096
 
 
 def vocabulary(spec: Spec, experiments: Iterable[Values]) -> Vocabulary:
@@ -92,6 +93,8 @@ class Space:
 
     def keys(self, rows: Array) -> Keys:
         """One hash per row, equal for rows that are the same experiment."""
+        if len(rows) > _HASHED_AT_ONCE:
+            return np.concatenate([self.keys(part) for part in np.array_split(rows, len(rows) // _HASHED_AT_ONCE + 1)])
         # Adding zero turns -0.0 into 0.0.
         same = np.hstack([axis.identity(rows[:, axis.columns]) for axis in self.axes.values()]) + 0.0
         hashes = pd.util.hash_array(same.ravel()).reshape(same.shape)

@@ -4,66 +4,94 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec import TableFile
-from loopdesign.tables.grid import Grid, HeaderScore, Rows, find_header, grid_below
+from loopdesign.tables.grid import Grid, HeaderScore, find_header, grid_below
 from loopdesign.tables.limits import refuse_shape
+from loopdesign.tables.texts import Texts
 
 _STRAY_QUOTE = 'a quote (") opens here and swallows the rows after it. Remove it, or close it.'
 _END = "end of the file"
 
 
 def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderScore) -> Grid:
-    text = _decoded(name, content, options.encoding or "utf-8")
+    encoding = options.encoding or "utf-8"
+    delimiter, header = _delimiter_and_header(name, _decoded(name, content, encoding), options, score)
+    rows = _RowReader(name, io.TextIOWrapper(io.BytesIO(content), encoding, newline=""), delimiter, header)
+    grid = grid_below(name, rows, header, options.skip_rows, Texts)
+    grid.delimiter = delimiter
+    _check_rows(grid, rows, delimiter)
+    return grid
+
+
+def _delimiter_and_header(name: str, text: str, options: TableFile, score: HeaderScore) -> tuple[str, int]:
     refuse_shape(name, rows=max(text.count("\n"), text.count("\r")))
-    start = text[: csv.field_size_limit() - 1]
+    start = io.StringIO(text[: csv.field_size_limit() - 1], newline="").readlines()
     headers = {mark: find_header(_split(start, mark), score, options.skip_rows) for mark in ",;\t|"}
     delimiter = max(headers, key=lambda mark: headers[mark][:2])
     refuse_shape(name, cells=text.count(delimiter))
-    rows = _all_rows(name, text, delimiter)
-    grid = grid_below(name, rows, headers[delimiter].row, options.skip_rows)
-    grid.delimiter = delimiter
-    _check_rows(grid, [rows[number - 1] for number in grid.row_numbers], delimiter)
-    return grid
+    return delimiter, headers[delimiter].row
 
 
 def _decoded(name: str, content: bytes, encoding: str) -> str:
     try:
-        return content.decode(encoding).removeprefix("\ufeff").removesuffix("\x1a")
+        return content.decode(encoding)
     except UnicodeError:
         raise  # The caller knows which options there are to suggest.
     except (LookupError, ValueError):
         raise InputError(f'{name}: there is no `encoding` called "{encoding}".') from None
 
 
-def _split(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _split(lines: Iterable[str], delimiter: str, *closing: str) -> Iterator[list[str]]:
+    lines = (line.removeprefix("\ufeff").removesuffix("\x1a") for line in lines)
+    return csv.reader(itertools.chain(lines, closing), delimiter=delimiter, skipinitialspace=True)
 
 
-def _all_rows(name: str, text: str, delimiter: str) -> Rows:
-    # A quote that never closes swallows the added last line too, which is how it shows.
-    rows: Rows = []
-    try:
-        rows.extend(_split(f"{text}\n{_END}", delimiter))
-    except csv.Error:
-        rows.append([])
-    if rows[-1] != [_END]:
-        raise InputError(f"{name}, row {len(rows)}: {_STRAY_QUOTE}")
-    return rows[:-1]
+class _RowReader:
+    """Gives the rows once. It keeps their `lengths`, and by number the `odd` ones: too long, or of several lines."""
+
+    def __init__(self, name: str, lines: Iterable[str], delimiter: str, header: int) -> None:
+        self._name, self._header = name, header
+        # A quote that never closes swallows the added last line too, which is how it shows.
+        self._rows = _split(lines, delimiter, f"{_END}\n")
+        self.lengths: list[int] = []
+        self.odd: dict[int, list[str]] = {}
+
+    def __iter__(self) -> Iterator[list[str]]:
+        row: list[str] | None = None
+        try:
+            for following in self._rows:
+                if row is not None:
+                    yield row
+                self._note(row := following)
+        except csv.Error:
+            self._note(row := [])
+        if row != [_END]:
+            raise InputError(f"{self._name}, row {len(self.lengths)}: {_STRAY_QUOTE}")
+
+    def _note(self, row: list[str]) -> None:
+        self.lengths.append(len(row))
+        if len(self.lengths) > self._header and (len(row) > self.lengths[self._header] or _has_break("".join(row))):
+            self.odd[len(self.lengths)] = row
 
 
-def _check_rows(grid: Grid, rows: Sequence[Sequence[str]], delimiter: str) -> None:
+def _has_break(text: str) -> bool:
+    return "\n" in text or "\r" in text
+
+
+def _check_rows(grid: Grid, rows: _RowReader, delimiter: str) -> None:
     """Complain of rows whose cells cannot be trusted to stand under their headings."""
     width = len(grid.headings)
     # Some programs end every row with a delimiter.
-    usual = max(width, min(map(len, rows), default=0))
+    usual = max(width, min((rows.lengths[number - 1] for number in grid.row_numbers), default=0))
     # A comma in prose has a space after it.
     between_cells = re.compile(re.escape(delimiter) + "(?! )")
-    for index, row in enumerate(rows):
-        joined = "".join(row)
-        broken = [cell for cell in row if "\n" in cell or "\r" in cell] if "\n" in joined or "\r" in joined else ()
+    for index, number in enumerate(grid.row_numbers):
+        if not (row := rows.odd.get(number)):
+            continue
+        broken = list(filter(_has_break, row))
         if broken and (len(row) > usual or any(len(between_cells.findall(cell)) >= width - 1 for cell in broken)):
             grid.complain(index, None, _STRAY_QUOTE)
         elif len(row) > width and ("".join(row[width:]).strip() or (len(row) > usual and _may_be_split(row))):

@@ -21,6 +21,7 @@ HAS_OBJECTIVE = 1000
 
 HeaderScore = Callable[[Sequence[str]], float]
 Rows = list[list[Any]]
+_ROWS_AT_ONCE = 1024
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\x1a]")
 
 
@@ -112,28 +113,43 @@ def find_header(rows: Iterable[Sequence[Any]], score: HeaderScore, skipped: Sequ
     return max(found, key=lambda header: header[:2])
 
 
-def grid_below(name: str, rows: Rows, header: int, skip_rows: Sequence[int]) -> Grid:
-    """The rows under a header, without empty ones, repeats of the header, and footnotes."""
-    if all(is_blank(cell) for row in rows for cell in row):
+def grid_below(
+    name: str, rows: Iterable[list[Any]], header: int, skip_rows: Sequence[int], new_column: Callable[[], Any] = list
+) -> Grid:
+    """The rows under a header, without empty ones, repeats of the header, and footnotes.
+
+    They go into the columns a few at a time, so the rows of a large file are never all held.
+    """
+    rows = iter(rows)
+    top = list(itertools.islice(rows, header + 1))
+    headings, skipped = [heading_of(cell) for cell in top[-1]] if top else [], set(skip_rows)
+    columns = [new_column() for _ in headings]
+    numbers: list[int] = []
+    last, widest, footnotes = len(top), max(map(len, top), default=0), 0
+    empty, after_gap = all(is_blank(cell) for row in top for cell in row), False
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        refuse_shape(name, last + len(some), widest := max(widest, *map(len, some)))
+        kept = []
+        for number, row in enumerate(some, start=last + 1):
+            gap = all(map(is_blank, row))
+            if not gap and number not in skipped and row != top[-1]:
+                kept.append(row)
+                numbers.append(number)
+                footnotes = footnotes + 1 if _is_footnote(row, after_gap) else 0
+            empty, after_gap = empty and gap, gap
+        last += len(some)
+        for column, (_, *cells) in zip(columns, itertools.zip_longest(headings, *kept), strict=False):
+            column.extend(cells)
+    if empty:
         raise InputError(f"{name} is empty.")
-    refuse_shape(name, len(rows), max(map(len, rows)))
-    headings, skipped = [heading_of(cell) for cell in rows[header]], set(skip_rows)
-    body = {
-        number: row
-        for number, row in enumerate(rows[header + 1 :], start=header + 2)
-        if number not in skipped and not all(map(is_blank, row)) and row != rows[header]
-    }
-    while body and sum(map(bool, headings)) > 1 and _is_footnote(rows, next(reversed(body)) - 1):
-        body.popitem()
-    columns: list[Cells] = list(itertools.zip_longest(*body.values()))
-    columns += [[None] * len(body)] * (len(headings) - len(columns))
-    return Grid(name, headings, columns[: len(headings)], list(body))
+    refuse_shape(name, last, widest)
+    count = len(numbers) - footnotes * (sum(map(bool, headings)) > 1)
+    return Grid(name, headings, [column[:count] for column in columns], numbers[:count])
 
 
-def _is_footnote(rows: Rows, index: int) -> bool:
+def _is_footnote(row: Sequence[Any], after_gap: bool) -> bool:
     """Prose alone in its row, that starts as notes do or stands below an empty row."""
-    texts = [text for cell in rows[index] if (text := text_of(cell))]
+    texts = list(itertools.islice(filter(None, map(text_of, row)), 2))
     if len(texts) != 1 or " " not in texts[0]:
         return False
-    marked = re.match(r"[#*†]|(notes?|sources?|comments?):", texts[0], re.IGNORECASE)
-    return bool(marked) or all(map(is_blank, rows[index - 1]))
+    return after_gap or bool(re.match(r"[#*†]|(notes?|sources?|comments?):", texts[0], re.IGNORECASE))

@@ -3,20 +3,32 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from loopdesign.domain.axes import Array, Cells
 from loopdesign.domain.records import Reading
 from loopdesign.tables.cells import CellError, Notation
 from loopdesign.tables.grid import Grid
+from loopdesign.tables.texts import Texts
 
 T = TypeVar("T")
 _NOT_PLAIN = re.compile(r"[^0-9eE.,+\n -]")
 # A mark shows itself to be decimal unless it could group thousands: 12,5 and 0,125 do, 1,234 does not.
 _DECIMAL = r"{0}(?<=\d{0})(?:\d\d?(?![\d.,])|\d{{4}}|\d{{3}}[eE])|{0}(?:(?<=\b0{0})|(?<=\d{{4}}{0}))\d"
 _SHOWS_DECIMAL = {mark: re.compile(_DECIMAL.format(re.escape(mark))) for mark in ".,"}
+
+
+class _Writing(NamedTuple):
+    """The types of a column's cells, whether its text is only bare numbers, and the points and commas in it."""
+
+    kinds: set[type]
+    plain: bool
+    marks: set[str]
+    decimal_marks: set[str]
 
 
 def read_column(grid: Grid, column: int, read: Callable[[Any], T]) -> list[T | None]:
@@ -38,15 +50,12 @@ def read_column(grid: Grid, column: int, read: Callable[[Any], T]) -> list[T | N
 class NumberReader:
     def __init__(self, grid: Grid, columns: Iterable[int]) -> None:
         self.grid = grid
-        self._texts = {column: _text_in(grid.columns[column]) for column in columns}
-        self._marks = {
-            column: {mark for mark, shows in _SHOWS_DECIMAL.items() if shows.search(text)}
-            for column, text in self._texts.items()
-        }
+        self._writing = {column: _writing_of(grid.columns[column]) for column in columns}
+        self._marks = {column: set(writing.decimal_marks) for column, writing in self._writing.items()}
 
     def compare(self, column: int, planned: Iterable[Any]) -> None:
         """A column shows its decimal mark too where a cell such as 1,125 repeats the plan."""
-        if not self._marks[column] and any(mark in self._texts[column] for mark in ".,"):
+        if not self._marks[column] and self._writing[column].marks:
             for cell, plan in zip(self.grid.columns[column], planned, strict=True):
                 if type(cell) is str and cell.replace(",", ".") == str(plan):
                     self._marks[column] |= set(cell) & set(".,")
@@ -75,25 +84,30 @@ class NumberReader:
 
     def _at_once(self, column: int) -> Array | None:
         """The fast path, for a column of bare numbers and blanks."""
-        cells, text = self.grid.columns[column], self._texts[column]
-        kinds = {float} if _is_numeric(cells) else set(map(type, cells)) - {type(None)}
-        if kinds == {str}:
-            decimal = self._notation(column).decimal
-            if _NOT_PLAIN.search(text) or any(mark in text for mark in ".," if mark != decimal):
-                return None
-            cells = [(cell.replace(",", ".") if decimal == "," else cell) if cell else "nan" for cell in cells]
-        elif not kinds <= {int, float}:
-            return None
+        cells, writing = self.grid.columns[column], self._writing[column]
         try:
-            numbers = np.array(cells, dtype=float)
+            if writing.kinds == {str} and writing.plain and writing.marks <= {self._notation(column).decimal}:
+                numbers = _parsed(cells)
+            elif writing.kinds <= {int, float}:
+                numbers = np.array(cells, dtype=float)
+            else:
+                return None
         except ValueError:
             return None
         return None if np.isinf(numbers).any() else numbers
 
 
-def _is_numeric(cells: Cells) -> bool:
-    return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu"
+def _parsed(cells: Cells) -> Array:
+    texts = pc.ascii_trim_whitespace(cells.array if isinstance(cells, Texts) else pa.array(cells, pa.string()))
+    texts = pc.if_else(pc.equal(texts, ""), None, pc.replace_substring(texts, ",", "."))
+    return np.array(texts.cast(pa.float64()))
 
 
-def _text_in(cells: Cells) -> str:
-    return "" if _is_numeric(cells) else "\n".join([cell for cell in cells if type(cell) is str])
+def _writing_of(cells: Cells) -> _Writing:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
+        return _Writing({float}, True, set(), set())
+    cells = list(cells)
+    text = "\n".join([cell for cell in cells if type(cell) is str])
+    marks = {mark for mark in ".," if mark in text}
+    decimal_marks = {mark for mark in marks if _SHOWS_DECIMAL[mark].search(text)}
+    return _Writing(set(map(type, cells)) - {type(None)}, not _NOT_PLAIN.search(text), marks, decimal_marks)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeGuard
 
@@ -22,11 +23,11 @@ from loopdesign.domain.space import Space
 from loopdesign.encoding.compositions import describer
 from loopdesign.encoding.library import FINGERPRINTS, Library
 from loopdesign.encoding.molecules import MOST_EMBEDDED, embed
+from loopdesign.encoding.numbers import curves, evened, position
 from loopdesign.encoding.structures import structure_features
 
 _NARROW_COMPOSITION = 8
 _MOST_ONE_HOT = 256
-_CROWDED = 0.04
 _EXTRA_FOR_TREES = ("statistics", "families")
 _UNIFORM_VARIANCE = 1 / 12
 
@@ -86,24 +87,37 @@ class Encoder:
         self.plain = self.raw = space.width if whole_rows or self.likenesses else 0
         self.radial: list[int] = []
         self.additive: list[int] = []
-        self._blocks: list[tuple[_Block, Array, float]] = []
+        self._blocks: list[_Block] = []
+        self._owners: list[_Block] = []
+        self._centres: list[float] = []
+        self._scales: list[float] = []
+        self._places = {
+            name: evened(axis, typical) for name, axis in space.axes.items() if isinstance(axis, NumberAxis)
+        }
         blocks = [
             block
             for name, axis in space.axes.items()
             for block in (
                 _library_blocks(axis, self.libraries[name], for_trees)
                 if name in self.libraries
-                else _blocks_of(axis, typical, descriptors.get(name), for_trees, cache)
+                else _blocks_of(axis, descriptors.get(name), for_trees, cache)
             )
         ]
         for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)
         self.width = self.plain + sum(self.radial) + sum(self.additive)
+        # Each run of numbers is computed as one matrix, since numpy's overhead outweighs the work on one column.
+        runs = groupby(self._blocks, lambda block: block.of if block.axis.name in self._places else block)
+        self._runs = [list(run) for _, run in runs]
+
+    def _input(self, axis: Axis, rows: Array) -> Array:
+        place = self._places.get(axis.name)
+        return place(rows[:, axis.columns]) if place else rows[:, axis.columns]
 
     def _add(self, block: _Block, typical: Array, known: Array) -> None:
         # What the spec holds fixed may still vary in the history.
         for rows in (typical, np.vstack([typical[:1], known])):
-            features = block.of(rows[:, block.axis.columns])
+            features = block.of(self._input(block.axis, rows))
             given = features[~np.isnan(features).any(axis=1)]
             if len(given) and (variance := given.var(axis=0).sum()) > 1e-12:
                 break
@@ -116,30 +130,33 @@ class Encoder:
         else:
             (self.additive if block.use is _Use.ADDITIVE else self.radial).extend(widths)
         wanted = 1.0 if block.use is _Use.ADDITIVE else _UNIFORM_VARIANCE * len(widths)
-        self._blocks.append((block, given.mean(axis=0), float(np.sqrt(wanted / variance))))
+        self._blocks.append(block)
+        self._owners += [block] * width
+        self._centres += given.mean(axis=0).tolist()
+        self._scales += [float(np.sqrt(wanted / variance))] * width
 
     def radial_columns(self, names: Collection[str]) -> list[int]:
         """Where these parameters' radial features are."""
-        owners = [block for block, centre, _ in self._blocks for _ in centre]
-        return [self.raw + at for at, b in enumerate(owners) if b.use is _Use.RADIAL and b.axis.name in names]
+        return [self.raw + at for at, b in enumerate(self._owners) if b.use is _Use.RADIAL and b.axis.name in names]
 
     def __call__(self, rows: Array) -> Array:
         # Filled a feature at a time, which is several times faster than a row at a time.
         features = np.empty((self.width, len(rows))).T
-        start = self.raw
-        features[:, :start] = np.nan_to_num(rows[:, :start], nan=-1)
-        for block, centre, scale in self._blocks:
-            features[:, start : start + len(centre)] = (block.of(rows[:, block.axis.columns]) - centre) * scale
-            start += len(centre)
+        if start := self.raw:
+            features[:, :start] = np.nan_to_num(rows[:, :start], nan=-1)
+        for run in self._runs:
+            inputs = [self._input(block.axis, rows) for block in run]
+            part = run[0].of(np.concatenate([each.T for each in inputs]).T if run[1:] else inputs[0])
+            features[:, start : (start := start + part.shape[1])] = part
+        features[:, self.raw :] -= self._centres
+        features[:, self.raw :] *= self._scales
         # An unknown value sits at the centre.
         return np.nan_to_num(features, copy=False) if np.isnan(rows).any() else features
 
 
-def _blocks_of(
-    axis: Axis, typical: Array, descriptors: pd.DataFrame | None, for_trees: bool, cache: Path | None
-) -> list[_Block]:
+def _blocks_of(axis: Axis, descriptors: pd.DataFrame | None, for_trees: bool, cache: Path | None) -> list[_Block]:
     if isinstance(axis, NumberAxis):
-        return _number_blocks(axis, typical)
+        return [_Block(axis, position), _Block(axis, curves, _Use.ADDITIVE)]
     if isinstance(axis, CompositionAxis):
         return _composition_blocks(axis, descriptors, for_trees)
     if isinstance(axis.spec, Structure):
@@ -172,34 +189,6 @@ def _library_blocks(axis: Axis, library: Library, for_trees: bool) -> list[_Bloc
     properties = _look_up(library.properties / np.maximum(library.properties.std(axis=0), 1e-6))
     folded = _Block(axis, lambda block: library.folded(_codes(block)), _Use.TREES)
     return [_Block(axis, properties), _Block(axis, properties, _Use.ADDITIVE), *[folded] * for_trees]
-
-
-def _evened(axis: NumberAxis, typical: Array) -> Callable[[Array], Array]:
-    """Place in the range, moved halfway to the rank among typical values where those crowd at one end."""
-    levels, counts = np.unique(axis.to_unit(typical[:, axis.columns]), return_counts=True)
-    ranks = counts.cumsum() - counts / 2
-    shifts = ((ranks - ranks[0]) / (np.ptp(ranks) or 1) - (levels - levels[0]) / (np.ptp(levels) or 1)) / 2
-    if np.abs(shifts).max() < _CROWDED:
-        return axis.to_unit
-    return lambda values: (unit := axis.to_unit(values)) + np.interp(unit, levels, shifts)
-
-
-def _number_blocks(axis: NumberAxis, typical: Array) -> list[_Block]:
-    place = _evened(axis, typical)
-
-    def position(values: Array) -> Array:
-        # Far outside the range, distance grows slowly: one wild row must not set the length scale.
-        unit = place(values)
-        beyond = unit - np.clip(unit, 0, 1)
-        return np.asarray(unit - beyond + np.sign(beyond) * np.log1p(np.abs(beyond))) if beyond.any() else unit
-
-    def smooth_curves(values: Array) -> Array:
-        # The first three Chebyshev polynomials, each with less weight than the last.
-        x = np.clip(2 * place(values[:, 0]) - 1, -1.2, 1.2)
-        square = x * x
-        return np.stack([x, 0.7 * (2 * square - 1), 0.35 * x * (4 * square - 3)]).T
-
-    return [_Block(axis, position), _Block(axis, smooth_curves, _Use.ADDITIVE)]
 
 
 def _composition_blocks(axis: CompositionAxis, descriptors: pd.DataFrame | None, for_trees: bool) -> list[_Block]:

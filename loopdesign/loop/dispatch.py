@@ -15,6 +15,7 @@ from loopdesign.lab.base import Handover, Job, NotSent, Presence, Receipt
 from loopdesign.lab.line import Line
 from loopdesign.lab.storable import storable
 from loopdesign.loop.answers import as_text, read_answers, take_delivery
+from loopdesign.loop.breaches import breaches, warn
 from loopdesign.loop.intake import Intake, Taker
 from loopdesign.loop.logbook import Paused, pause_reason
 from loopdesign.loop.stopping import uninterrupted
@@ -137,8 +138,9 @@ class Dispatcher:
                 log.info("The %s lab has %s", self.name, key)
                 self._commit(experiments, answer if isinstance(answer, Receipt) else Receipt("found when asked"))
             elif answer is Presence.ABSENT or self.lab.resend_is_safe:
+                barred = self._bar(experiments, Kind.UNSENT if answer is Presence.ABSENT else Kind.LOST)
                 self.record.refresh()  # Any may have been resolved or cancelled while the lab was asked.
-                if ids := [e.id for e in experiments if self._status(e.id) == Status.IN_DOUBT]:
+                if ids := [e.id for e in experiments if self._status(e.id) == Status.IN_DOUBT and e.id not in barred]:
                     log.info("Sending %s again", key)
                     experiments = [self.record.by_id[id] for id in ids]
                     with uninterrupted():
@@ -149,7 +151,17 @@ class Dispatcher:
                 self._asked[key] = time.monotonic()
                 self._failures += [f"{key}: {why}"] if why else []
 
+    def _bar(self, experiments: Sequence[Experiment], kind: Kind) -> dict[str, str]:
+        """Record this about those that the spec now rules out, and return what each breaks."""
+        before = {experiment.id: experiment.status(self.spec.results) for experiment in experiments}
+        if found := breaches(self.record, self.workspace.space, experiments):
+            with self.record.writing("ruled out") as draft:
+                for id in (id for id in found if self._status(id) == before[id]):
+                    draft.add_fact(self.record.by_id[id], kind, reason=f"It breaks {found[id]}.")
+        return found
+
     def hand_over(self, but_batches: Container[int | None] = ()) -> None:
+        warn(self._bar(self._with_status(Status.PROPOSED), Kind.CANCELLED), "Cancelled, and not handed over.")
         groups: dict[str, list[Experiment]] = defaultdict(list)
         for experiment in self._with_status(Status.PROPOSED):
             if self.lab.one_at_a_time or experiment.batch not in but_batches:
@@ -157,6 +169,12 @@ class Dispatcher:
         used = {e.handover["key"] for e in self.record.experiments if e.handover} if groups else set()
         for done, (name, experiments) in enumerate(groups.items()):
             if self._is_full():
+                return
+            # Planning, or the experiment before this one, may have taken hours.
+            if self.workspace.spec_is_stale():
+                self.workspace.sync()
+                self.connect()
+                self.hand_over(but_batches)
                 return
             # One restored after its batch went out must not pass for that batch sent again.
             key = f"{name}-{experiments[0].id}" if name in used else name
@@ -176,7 +194,10 @@ class Dispatcher:
     def _is_full(self) -> bool:
         """A sweep, or what people add or reinstate, can be more than the lab has room for."""
         held = sum(map(self._is_ours, self._with_status(Status.PENDING)))
-        return held >= self.lab.slots if self.lab.one_at_a_time else bool(held) and not self.lab.refills
+        if self.lab.one_at_a_time:
+            return held >= self.lab.slots
+        # People can always take another sheet: for them, `refills` holds back only new proposals.
+        return bool(held) and not (self.lab.refills or self.lab.attended)
 
     def _with_status(self, status: Status) -> list[Experiment]:
         return [e for e in self.record.experiments if not e.readings and e.status(self.spec.results) == status]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from loopdesign.domain.errors import InputError, suggestion
 from loopdesign.domain.records import UNSENT, Experiment, Kind, Role, Status, Values, same_value
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.amendments import find
+from loopdesign.loop.breaches import demand
 from loopdesign.loop.reading import answers_table
 from loopdesign.loop.review import undecided
 from loopdesign.loop.workspace import Workspace
@@ -120,7 +120,7 @@ def _unsent(workspace: Workspace, batch: int | None) -> list[Experiment]:
 def _checked(workspace: Workspace, offer: Offer, rows: Array) -> tuple[list[_Test], dict[str, Any]]:
     """Also returns what a batch's account says of the models that predicted them."""
     spec, space, candidates = workspace.spec, offer.space, workspace.candidates()
-    if broken := [_demand(spec, label) for label, bad in space.violations(rows) if bad.any()]:
+    if broken := [demand(spec, label) for label, bad in space.violations(rows) if bad.any()]:
         raise InputError(f"This recipe breaks {' and '.join(broken)}. Change it, or campaign.toml. {_UNCHANGED}")
     table_rows = offer.table_rows(rows)
     if spec.candidates and (table_rows < 0).any():
@@ -131,18 +131,6 @@ def _checked(workspace: Workspace, offer: Offer, rows: Array) -> tuple[list[_Tes
         for row, cost, at, seen in zip(rows, offer.costs(rows), table_rows.tolist(), forecasts, strict=True)
     ]
     return tests, appraisal
-
-
-def _demand(spec: Spec, label: str) -> str:
-    """A broken key of a parameter, with what the spec has there."""
-    for name, parameter in spec.parameters.items():
-        if label.startswith(prefix := f"parameters.{name}."):
-            key = label.removeprefix(prefix)
-            keys = {"range", "step", "values", "fixed"} if key in ("range", "values") else {key}
-            stated = parameter.model_dump(mode="json", include=keys, exclude_none=True)
-            shown = ", ".join(f"{key} = {value}" for key, value in stated.items())
-            return f"{label} ({shorten(shown, 200)})" if shown else label
-    return label
 
 
 def _forecasts(

@@ -14,6 +14,7 @@ from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.domain.spec_file import CACHE, parse_spec, read_spec_text
 from loopdesign.lab.base import Lab, Setting
 from loopdesign.lab.registry import open_lab
+from loopdesign.loop.breaches import warn_of_breaches
 from loopdesign.loop.candidates import Candidates
 from loopdesign.loop.edits import check_edit, check_names, store_version
 from loopdesign.loop.history import HistoryFiles, Unread
@@ -87,6 +88,11 @@ class Workspace:
         for each in unread:
             self._history.take_in(self.record, each)
         hold_unsent(self.spec, self.record)
+        if edited:
+            warn_of_breaches(self.spec, self.record, self.space)
+
+    def spec_is_stale(self) -> bool:
+        return read_spec_text(self.folder) != self._text
 
     def _check_spec(self, recipes: Iterable[Values]) -> None:
         from loopdesign.planning.gate import limit_counter  # It brings SciPy, which `status` cannot wait for.
@@ -134,6 +140,9 @@ class Workspace:
     def offer(self, also: Iterable[Values] = ()) -> Offer:
         """What may be proposed, in a space that can hold every recorded experiment and those in `also`."""
         return self._offer_for([*_recipes(self.record.experiments), *also])
+
+    def space(self) -> Space:
+        return self.offer().space
 
     def offer_under(self, spec: Spec, experiments: Iterable[Experiment]) -> Offer:
         """What was on offer under a spec of any time, when there were just these experiments."""

@@ -1,10 +1,12 @@
 import shutil
+from contextlib import redirect_stdout
 
 import pandas as pd
 import pytest
 
 from loopdesign import Campaign, LabError
-from tests.loop.kit import CATALYST, PARAMETERS, drop, launch, row, sheet, spec, store_bytes, stored
+from tests.loop.kit import CATALYST, PARAMETERS, drop, row, sheet, spec, store_bytes, stored
+from tests.processes import PATIENCE_SECONDS, command, forked
 
 
 @pytest.fixture
@@ -183,11 +185,26 @@ def test_without_refills_the_next_batch_waits_for_the_whole_sheet(start):
     assert len(campaign.step().proposed) == 4
 
 
-def test_two_processes_stepping_at_once_make_one_batch(start):
-    campaign = start(spec())
-    steps = [launch("step", campaign.folder) for _ in range(2)]
-    outputs = sorted(step.communicate(timeout=200)[0] for step in steps)
-    assert [step.returncode for step in steps] == [0, 0]
+def test_without_refills_what_is_approved_later_still_goes_out(start):
+    campaign = start(spec("[lab]\nrefill = false\nreview = true"))
+    for experiment in campaign.step(report=False).proposed[:2]:
+        campaign.approve(experiment.id)
+        assert campaign.step(report=False).batch is None
+        assert row(campaign, experiment.id).status == "pending"
+
+
+def step_into(output, folder):
+    with output.open("w", encoding="utf-8") as stream, redirect_stdout(stream):
+        command("step", folder)
+
+
+def test_two_processes_stepping_at_once_make_one_batch(start, tmp_path):
+    campaign, files = start(spec()), [tmp_path / "first.txt", tmp_path / "second.txt"]
+    with forked(step_into, files[0], campaign.folder) as first, forked(step_into, files[1], campaign.folder) as second:
+        for step in (first, second):
+            step.join(PATIENCE_SECONDS)
+            assert step.exitcode == 0
+    outputs = sorted(file.read_text(encoding="utf-8") for file in files)
     assert outputs[0].startswith("Batch 1") and outputs[1].startswith("Nothing was proposed")
     assert (len(campaign.export()), names(campaign.folder / "outbox")) == (4, ["batch-001.csv"])
 

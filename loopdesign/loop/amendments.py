@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loopdesign.domain.errors import InputError, suggestion
-from loopdesign.domain.ids import tidy_id
+from loopdesign.domain.ids import guess_id, tidy_id
 from loopdesign.domain.records import AWAITED, UNSENT, Experiment, Kind, Reading, Status, Values, same_value
 from loopdesign.domain.spec import TableFile
 from loopdesign.loop.news import Levels
@@ -28,7 +28,8 @@ _ALLOWED = {
 
 def find(workspace: Workspace, id: str) -> Experiment:
     if (experiment := workspace.record.by_id.get(tidy_id(id))) is None:
-        raise InputError(f'"{id}" is not an id of this campaign. `loopdesign export` lists them all.')
+        hint = guess_id(tidy_id(id), list(workspace.record.by_id)) or "`loopdesign export` lists them all."
+        raise InputError(f'"{id}" is not an id of this campaign. {hint}')
     return experiment
 
 

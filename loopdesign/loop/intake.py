@@ -4,11 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 import pandas as pd
 
 from loopdesign.domain.errors import counted, quoted
+from loopdesign.domain.ids import guess_id
 from loopdesign.domain.parameters import Category
 from loopdesign.domain.records import Experiment, Kind, Origin
 from loopdesign.domain.spec import Spec
@@ -78,13 +78,10 @@ class Taker:
         return self.intake
 
     def _fix_for(self, id: str) -> str:
-        """Only one slip away, or without its letters: another campaign's id has the same number, and means another."""
         if len(self.intake.refused) < _MOST_GUESSES:
             awaited = [e.id for e in self.record.experiments if e.origin == "proposed" and not e.readings]
-            if near := [each for each in awaited if each.startswith(f"{id}-")] or get_close_matches(
-                id, awaited, 1, 0.85
-            ):
-                return f'Did you mean "{near[0]}"?'
+            if guess := guess_id(id, awaited):
+                return guess
         return "Check it, or clear the cell if the experiment was made outside the loop."
 
     def _refuse(self, id: str, row: Row, why: str) -> None:

@@ -130,3 +130,11 @@ def test_a_refused_amendment_changes_nothing(campaign, ids, act, message):
     with pytest.raises(InputError, match=message):
         act(campaign, ids)
     assert store_bytes(campaign) == before
+
+
+def test_an_id_without_its_letters_or_with_a_slip_is_told_the_right_one(start):
+    campaign = start(spec())
+    id = campaign.propose(2).id[1]
+    for typed in (id[:5].lower(), id[:-1] + "A"):
+        with pytest.raises(InputError, match=f'Did you mean "{id}"'):
+            campaign.cancel(typed, reason="not needed")

@@ -1,4 +1,7 @@
 import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openpyxl
@@ -8,7 +11,7 @@ import pytest
 from loopdesign.domain.errors import InputError
 from loopdesign.domain.spec_file import parse_spec
 from loopdesign.tables.reader import open_table
-from loopdesign.tables.writer import parameter_columns, write_table
+from loopdesign.tables.writer import parameter_columns, write_table, write_whole
 
 LABELS = ["=1+1", "'=x", "-OH", "+", "@home", "None", "NA", "007", "1E3", 'a "b", c; d', "γ-Al2O3"]
 SPEC = parse_spec(f"""
@@ -83,3 +86,11 @@ def test_the_extension_chooses_the_format(tmp_path):
     assert json.loads((tmp_path / "out.json").read_text()) == [{"x": 1.5}, {"x": None}]
     with pytest.raises(InputError, match=r"End the name in \.csv"):
         write_table(frame, tmp_path / "out.doc")
+
+
+def test_threads_that_write_one_file_at_once_leave_one_of_their_versions(tmp_path, monkeypatch):
+    both_written, contents = threading.Barrier(2), [b"long" * 100, b"short"]
+    monkeypatch.setattr(os, "fsync", lambda _: both_written.wait(60))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write_whole, [tmp_path / "file"] * 2, contents))
+    assert [path.read_bytes() in contents for path in tmp_path.iterdir()] == [True]

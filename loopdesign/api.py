@@ -19,6 +19,7 @@ from loopdesign.loop import (
     claims,
     exporting,
     own_experiments,
+    predicted_rows,
     proposing,
     review,
     status,
@@ -36,7 +37,6 @@ from loopdesign.report.options import Options
 from loopdesign.report.pages import batch_facts, reports_owed, write_batch_report, write_summary
 from loopdesign.store.record import signed
 from loopdesign.tables.reader import TableLike
-from loopdesign.tables.structures import Shelf
 
 if TYPE_CHECKING:
     from loopdesign.loop.replay import Replay
@@ -102,10 +102,6 @@ class Campaign:
     def spec(self) -> Spec:
         return self._workspace.spec
 
-    @property
-    def shelf(self) -> Shelf:
-        return self._workspace.shelf
-
     def _current(self) -> Workspace:
         self._workspace.sync()
         return self._workspace
@@ -155,6 +151,19 @@ class Campaign:
         """One row per row: each result's mean, and the standard deviation of one new measurement."""
         options = TableFile(file="the table", sheet=sheet, encoding=encoding, decimal=decimal)
         return asking.predict(self._current(), table, options)
+
+    def predict_file(
+        self,
+        file: str | Path,
+        out: str | Path | None = None,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+    ) -> pd.DataFrame:
+        """The same beside each row's parameters. With `out`, beside all of the file's columns, and written there."""
+        options = TableFile(file=str(file), sheet=sheet, encoding=encoding, decimal=decimal)
+        return predicted_rows.predict_file(self._current(), Path(file), options, None if out is None else Path(out))
 
     def validate(
         self, folds: int = 5, *, group: str | None = None, by: str = "random", models: Sequence[str] | None = None

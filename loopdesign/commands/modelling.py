@@ -46,24 +46,13 @@ def predict(
     """Predict every result for each row of a table."""
     with terminal.reporting():
         from loopdesign.api import Campaign
-        from loopdesign.domain.spec import TableFile
-        from loopdesign.loop import predicted_rows
-        from loopdesign.tables.reader import open_table
-        from loopdesign.tables.writer import write_table
 
         campaign = Campaign.open(folder)
-        spec = campaign.spec
+        rows = campaign.predict_file(file, out, sheet=sheet, encoding=encoding, decimal=decimal)
         if out:
-            predicted_rows.refuse_overwriting(spec, campaign.folder, file, out)
-        predictions = campaign.predict(file, sheet=sheet, encoding=encoding, decimal=decimal)
-        options = TableFile(file=file.name, sheet=sheet, encoding=encoding, decimal=decimal)
-        table = open_table(spec, file, options, campaign.shelf)
-        if out is None:
-            modelling_terminal.show_predictions(spec, predicted_rows.beside_recipes(table, predictions))
-            return
-        rows = predicted_rows.beside_rows(table, predictions)
-        write_table(rows, out)
-        terminal.say(f"Wrote {counted(len(rows), 'row')} with predictions to {out}.")
+            terminal.say(f"Wrote {counted(len(rows), 'row')} with predictions to {out}.")
+        else:
+            modelling_terminal.show_predictions(campaign.spec, rows)
 
 
 @app.command()

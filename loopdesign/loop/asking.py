@@ -12,7 +12,7 @@ from loopdesign.domain.records import Values
 from loopdesign.domain.spec import Spec, TableFile
 from loopdesign.loop.workspace import Workspace
 from loopdesign.store.record import Record
-from loopdesign.tables.reader import TableLike
+from loopdesign.tables.reader import Table, TableLike
 
 if TYPE_CHECKING:
     from loopdesign.planning.models import Models
@@ -48,11 +48,18 @@ def batch_models(workspace: Workspace, spec: Spec, record: Record) -> Iterator["
 
 
 def predict(workspace: Workspace, source: TableLike, options: TableFile) -> pd.DataFrame:
+    found = predict_recipes(workspace, recipes_in(workspace.open_table(source, options)))
+    return found.set_axis(source.index) if isinstance(source, pd.DataFrame) else found
+
+
+def recipes_in(table: Table) -> list[Values]:
+    table.require_parameters()
+    return table.recipes("Nothing was predicted.")
+
+
+def predict_recipes(workspace: Workspace, recipes: Sequence[Values]) -> pd.DataFrame:
     from loopdesign.planning.forecasts import predictions
 
-    table = workspace.open_table(source, options)
-    table.require_parameters()
-    recipes = table.recipes("Nothing was predicted.")
     with _models(workspace, recipes) as models:
         if not models.own:
             raise InputError("There is nothing to predict from yet: that takes two results that differ.")
@@ -63,7 +70,7 @@ def predict(workspace: Workspace, source: TableLike, options: TableFile) -> pd.D
         for name in workspace.spec.results
         for moment, values in zip(("mean", "sd"), found.get(name, unknown), strict=True)
     }
-    return pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
+    return pd.DataFrame(columns)
 
 
 def validate(

@@ -23,7 +23,7 @@ def summarise(workspace: Workspace) -> dict[str, Any]:
         "name": spec.name,
         "spec_version": len(record.spec_texts),
         "lab": spec.lab.plugin,
-        "simulation": next((text for batch in record.batches if (text := batch.account.get("simulation"))), None),
+        "simulation": record.simulation,
         "batches": len(record.batches),
         **overall,
         "budget": spec.budget,

@@ -32,7 +32,7 @@ def gather_facts(workspace: Workspace, view: Snapshot, then: Snapshot, options: 
         "spec_version": len(view.record.spec_texts),
         "batch": view.batch,
         "has_front": view.has_front,
-        "simulation": overview.simulation(view),
+        "simulation": view.record.simulation,
         "alerts": overview.model_alerts(view, checks, tracks, controls) + overview.record_alerts(view),
         "notes": view.account.get("notes", []),
         "best": gather_best(view, then),

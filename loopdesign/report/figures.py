@@ -39,7 +39,7 @@ def figures(spec: Spec, progress: Progress) -> list[Figure]:
 
 
 def literal(text: str) -> str:
-    """Plotly reads tags and links in any text that it draws."""
+    """Plotly reads tags and links in any text that it draws, so all users' text in a figure goes through this."""
     return escape(text, quote=False)
 
 

@@ -62,11 +62,6 @@ def _verdict(stored: dict[str, Any], score: Score | None) -> tuple[Literal["good
     return "good", "beats guessing the mean"
 
 
-def simulation(view: Snapshot) -> str | None:
-    """Any simulated batch counts, since its results stay in the campaign."""
-    return next((text for batch in view.record.batches if (text := batch.account.get("simulation"))), None)
-
-
 def model_alerts(
     view: Snapshot, checks: list[Check], tracks: dict[str, Track], controls: dict[str, list[Controls]]
 ) -> list[str]:

@@ -80,6 +80,11 @@ class Record:
         self.last_entry = 0
         self.latest: Row[Any] | None = None
 
+    @property
+    def simulation(self) -> str | None:
+        """The lab's sentence on results that are not measurements. Any batch counts, since its results stay."""
+        return next((text for batch in self.batches if (text := batch.account.get("simulation"))), None)
+
     def refresh(self) -> None:
         with self._lock, self.database.transaction(write=False) as connection, uncollected():
             self._catch_up(connection)

@@ -4,7 +4,7 @@ import itertools
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
@@ -55,11 +55,23 @@ class SqliteDatabase(Database):
         connection.execute(f"PRAGMA busy_timeout={1000 * WAIT_FOR_WRITERS_SECONDS}")
 
     def _begin(self, connection: Connection, write: bool) -> None:
-        raw = cast(sqlite3.Connection, connection.connection.driver_connection)
         try:
-            self._patiently(raw, "BEGIN IMMEDIATE" if write else "BEGIN")
+            self._patiently(_raw(connection), "BEGIN IMMEDIATE" if write else "BEGIN")
         except sqlite3.Error as error:
             raise DBAPIError("BEGIN", None, error) from error
+
+    def copy_from(self, source: Database) -> None:
+        """Another SQLite file is copied by its pages, which is many times quicker than by its rows."""
+        if not isinstance(source, SqliteDatabase) or self.revision():
+            super().copy_from(source)
+            return
+        with source._any_revision(write=False) as reading:
+            source._refuse_unknown(reading.scalar(source._version))
+            try:
+                with closing(self._connect()) as copy:
+                    _raw(reading).backup(copy)
+            except sqlite3.Error as error:
+                raise self._failure(DBAPIError("backup", None, error), write=False) from error
 
     def _failure(self, error: DBAPIError, write: bool) -> LoopdesignError:
         if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
@@ -78,3 +90,7 @@ class SqliteDatabase(Database):
             yield lock.is_locked
         finally:
             lock.release()
+
+
+def _raw(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)

@@ -115,10 +115,13 @@ class FolderLab(Lab[FolderOptions]):
     def unqueue(cls, setting: Setting) -> Iterable[str]:
         """Without its marker, a file is no order. An outbox elsewhere is the robot's own, and in no backup."""
         lab = cls(setting, FolderOptions.model_validate(setting.spec.lab.model_extra))
-        if lab.outbox.resolve().is_relative_to(setting.folder):
+        # An absolute path may have led into the campaign's folder, and leads there again once that is restored.
+        outbox = lab.outbox.resolve()
+        tails = [setting.folder / outbox.relative_to(parent) for parent in outbox.parents]
+        for place in [outbox] if outbox.is_relative_to(setting.folder) else tails:
             for note in setting.folder.glob("sent/*.json"):
                 sent = json.loads(note.read_bytes())
-                if (marker := lab._order_marker(lab.outbox / Path(sent["file"]).name)).exists():
+                if (marker := place / lab._order_marker(Path(sent["file"])).name).exists():
                     marker.unlink()
                     yield from sent["ids"]
 

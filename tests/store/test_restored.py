@@ -7,7 +7,7 @@ import pytest
 from loopdesign_plugins.command import CommandLab
 
 from loopdesign import Campaign
-from tests.loop.kit import spec, statuses, step, tell
+from tests.loop.kit import append, spec, statuses, step, tell
 
 
 @pytest.fixture
@@ -66,6 +66,16 @@ def test_a_marker_does_not_come_back(start, restored, option, marker):
     again = restored(campaign)
     step(again)
     assert [(each.folder / "outbox" / marker).exists() for each in (campaign, again)] == [True, False]
+    assert statuses(again) == ["in doubt"] * 4
+
+
+def test_nor_does_one_in_an_outbox_that_is_named_by_its_absolute_path(start, restored):
+    campaign = start(spec(top="budget = 4"))
+    (outbox := campaign.folder / "robot" / "jobs").mkdir(parents=True)
+    append(campaign, f"[lab]\nplugin = 'folder'\noutbox = '{outbox}'")
+    step(campaign)
+    again = restored(campaign)
+    assert [(each.folder / "robot/jobs/batch-001.csv.ready").exists() for each in (campaign, again)] == [True, False]
     assert statuses(again) == ["in doubt"] * 4
 
 

@@ -83,8 +83,8 @@ class Space:
     def pack(self, experiments: Sequence[Values]) -> Array:
         """Rows for lab values. A parameter that was added later has its `blank` or `fixed` value."""
         columns = {}
-        for name, parameter in self.spec.parameters.items():
-            absent = self.spec.blanks.get(name, getattr(parameter, "fixed", None))
+        for name in self.spec.parameters:
+            absent = self.spec.implied.get(name)
             columns[name] = [values.get(name, absent) for values in experiments]
         return self.pack_columns(columns)
 
@@ -126,12 +126,14 @@ class Space:
     def violations(self, rows: Array) -> Iterator[tuple[str, Mask]]:
         """Each demand of the spec, by name, with the rows that break it."""
         yield from self.range_violations(rows)
-        for rule in self.rules:
-            yield rule.label, rule(rows) != 0
+        yield from self.rule_violations(rows)
 
-    def range_violations(self, rows: Array) -> Iterator[tuple[str, Mask]]:
-        for name, axis in self.axes.items():
-            block = rows[:, axis.columns]
+    def rule_violations(self, rows: Array) -> Iterator[tuple[str, Mask]]:
+        return ((rule.label, rule(rows) != 0) for rule in self.rules)
+
+    def range_violations(self, rows: Array, only: Iterable[Axis] = ()) -> Iterator[tuple[str, Mask]]:
+        for axis in only or self.axes.values():
+            name, block = axis.name, rows[:, axis.columns]
             if isinstance(axis, CompositionAxis):
                 yield from ((f"parameters.{name}.{key}", bad) for key, bad in _composition_faults(axis, block))
             elif isinstance(axis, ChoiceAxis):

@@ -238,6 +238,12 @@ class Spec(Section):
         return len(self.objectives) > 1 and any(o.weight for o in self.objectives.values())
 
     @cached_property
+    def implied(self) -> dict[str, float | str]:
+        """The values that a table may leave out: a parameter's `blank`, or else its `fixed`."""
+        fixed = {name: getattr(parameter, "fixed", None) for name, parameter in self.parameters.items()}
+        return {name: value for name, value in fixed.items() if value is not None} | self.blanks
+
+    @cached_property
     def blanks(self) -> dict[str, float | str]:
         """What a blank or missing cell means, for the parameters that say."""
         given = {name: p for name, p in self.parameters.items() if not isinstance(p, Composition)}

@@ -23,11 +23,11 @@ class Candidates:
         if not len(table):
             raise InputError(f"{table.name} has no rows to choose from.")
         self.columns: dict[str, Cells] = table.parameters()
-        for name, parameter in spec.parameters.items():
+        for name in spec.parameters:
             if name in spec.sweeps:
                 self.columns[name] = np.full(len(table), min(spec.sweeps[name]))
             elif name not in self.columns:
-                self.columns[name] = [spec.blanks.get(name, getattr(parameter, "fixed", None))] * len(table)
+                self.columns[name] = [spec.implied.get(name)] * len(table)
             else:
                 self._check_values(name)
         if spec.structures and is_structure_file(self._path):

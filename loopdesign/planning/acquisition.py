@@ -115,6 +115,10 @@ class Acquisition:
         gains = gains.reshape(samples, -1)
         return (gains.logsumexp(1) - math.log(gains.shape[1])).numpy() if gains.shape[1] > 1 else gains[:, 0].numpy()
 
+    def gains(self, samples: Array, scores: Array) -> Array:
+        """Scores in the objective's unit, without what cost and the fear of failure made of them."""
+        return np.exp(scores - self._log_weight(samples, self.models.encode(self.space.tests(samples))))
+
     def _log_weight(self, samples: Array, encoded: Tensor) -> Array | float:
         weight: Array | float = 0.0
         if self.models.makeable:

@@ -43,9 +43,7 @@ def unsayable(space: Space, rows: Array | None) -> Faults:
     """Those that cannot even be left out."""
     faults = {}
     for name, axis in space.axes.items():
-        if not isinstance(axis, ChoiceAxis | NumberAxis | CompositionAxis):
-            faults[f"parameters.{name}"] = f"a {space.spec.parameters[name].type}"
-        elif isinstance(axis, ChoiceAxis):
+        if isinstance(axis, ChoiceAxis):
             count = axis.size if rows is None else len(np.unique(rows[:, axis.columns]))
             if count > MOST_CHOICES:
                 faults[f"parameters.{name}"] = f"a choice among more than {MOST_CHOICES:,} values"

@@ -135,7 +135,7 @@ class Mover:
                 aimed[:, axis.columns] = axis.from_steps(np.maximum(np.round((start + times * way) / axis.step), 0))
         best, least = rows.copy(), before
         for option, short in ((tried, after), (aimed, self._shortfall(rule, aimed))):
-            within = ~np.logical_or.reduce([bad for _, bad in self.space.range_violations(option)])
+            within = ~np.logical_or.reduce([bad for _, bad in self.space.range_violations(option, axes)])
             better = within & (short <= least)
             best[better], least = option[better], np.where(better, short, least)
         return best

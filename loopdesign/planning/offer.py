@@ -87,9 +87,9 @@ class Offer:
     def _check_reference(self) -> None:
         if self.reference is None or any(parameter.shared for parameter in self.spec.parameters.values()):
             return
-        for rule in self.space.rules:
-            if rule(self.space.tests(self.reference[None])).any():
-                raise InputError(f"{SPEC_FILE}, design.reference: it breaks {rule.label}. Change one of them.")
+        for label, bad in self.space.rule_violations(self.space.tests(self.reference[None])):
+            if bad.any():
+                raise InputError(f"{SPEC_FILE}, design.reference: it breaks {label}. Change one of them.")
 
     def _check_costs(self) -> None:
         tests = self.space.tests(self.typical if self.listed is None else self.listed) if self.spec.cost else None

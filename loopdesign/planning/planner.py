@@ -230,7 +230,8 @@ class Planner:
         gate = Gate(self.offer, tried, self._rows_with(*AWAITED), self._money(reserve=search))
         gate.shun(self._rows_with(Status.REJECTED))
         selection = Selection(self.offer, judge, gate, self.rng, samples)
-        picks = selection.fill(owed, search)
+        with torch.inference_mode():
+            picks = selection.fill(owed, search)
         why = {REPEATS: "every allowed experiment has been tried", COST: "the cost budget is used"}
         reason = why.get(selection.binding or "", f"{selection.binding} leaves no other experiment")
         if all(pick.role == Role.CONTROL for pick in picks):
@@ -254,9 +255,13 @@ class Planner:
             proposal.forecast = forecast | {"rank": proposal.rank}
             if proposal.role == Role.DESIGN:
                 proposal.role = Role.EXPLOIT if exploits else Role.EXPLORE
+        searched = [pick for pick in picks if pick.score is not None]
+        scores = np.array([pick.score for pick in searched])
+        gain = float(judge.gains(np.array([pick.sample for pick in searched]), scores).sum()) if searched else 0.0
+        per_score = gain / (float(np.exp(scores).sum()) or 1.0)
         return {
             **self._appraisal(judge.aim),
-            "expected_gain": sum(math.exp(pick.score) for pick in picks if pick.score is not None),
-            "given_up": dict(selection.given_up),
+            "expected_gain": gain,
+            "given_up": {rule: lost * per_score for rule, lost in selection.given_up.items()},
             **({"weights": self.models.weights} if self.models.weights else {}),
         }

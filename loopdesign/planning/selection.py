@@ -110,7 +110,7 @@ class Selection:
 
     def _control(self, control: Array, pins: Pins) -> Array | None:
         placed = Mover(self.space, self.rng, pins).pinned(control[None])
-        allowed = not any(rule(self.space.tests(placed)).any() for rule in self.space.rules)
+        allowed = not any(bad.any() for _, bad in self.space.rule_violations(self.space.tests(placed)))
         return placed[0] if allowed and self._fits(placed[0], {}) else None
 
     def _shortlist(self, pins: Pins) -> _Shortlist:

@@ -16,7 +16,7 @@ from torch import Tensor
 from loopdesign.surrogates.base import Data
 from loopdesign.surrogates.kernel import BlockKernel, matern_parts
 
-_MOST_ROWS = 1000
+_MOST_ROWS = 600
 _NEIGHBOURHOODS, _NEIGHBOURS, _MOST_SEARCHED = 4, 500, 5000
 _NOISE_FLOOR = 1e-6
 
@@ -101,7 +101,8 @@ def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
 
     options = {"maxfun": 80, "ftol": 1e-5, "gtol": 1e-2}
     bounds = [(-6.0, 6.0)] * len(means)
-    found = minimize(loss, np.zeros(len(means)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    with torch.inference_mode():
+        found = minimize(loss, np.zeros(len(means)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     logs = means + deviations * torch.from_numpy(found.x)
     kernel.set_logs(logs[:-1])
     return kernel, math.exp(logs[-1])

@@ -19,7 +19,7 @@ from loopdesign.surrogates.kernel import BlockKernel
 EXACT_ROWS = 5000
 INDUCING_ROWS = 2000
 ROWS_WORTH_A_DEVICE = 1000
-_CHUNK = 500
+_CHUNK = 512
 _SPARSE_HELD_OUT = 2000
 
 
@@ -44,14 +44,17 @@ class BlockGP(Surrogate):
             self._factorise_sparse()
         self.name = "gp" if self.exact else "sparse gp"
 
+    def _set_basis(self, features: Tensor) -> None:
+        self._basis = features.to(self._device)
+        self._scaled_basis = self.kernel.scaled(self._basis)
+
     def _against_basis(self, features: Tensor) -> Tensor:
-        features = features.to(self._device)
-        if len(features) <= _CHUNK or len(self._basis) <= _CHUNK:
-            return self.kernel.forward(features, self._basis)
-        return torch.cat([self.kernel.forward(chunk, self._basis) for chunk in features.split(_CHUNK)])
+        if len(features) > _CHUNK and len(self._basis) > _CHUNK:
+            return torch.cat([self._against_basis(chunk) for chunk in features.split(_CHUNK)])
+        return self.kernel.against(features.to(self._device), self._basis, self._scaled_basis)
 
     def _factorise(self) -> None:
-        self._basis = self.data.features.to(self._device)
+        self._set_basis(self.data.features)
         covariance = self._against_basis(self._basis)
         covariance.diagonal().add_(self._row_noise.to(self._device))
         self._factor = torch.linalg.cholesky(covariance)
@@ -62,7 +65,7 @@ class BlockGP(Surrogate):
         """Titsias's posterior. In whitened coordinates its precision is I + Σ root·rootᵀ / noise."""
         data = self.data
         chosen = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:INDUCING_ROWS]
-        self._basis = data.features[chosen]
+        self._set_basis(data.features[chosen])
         prior = self._against_basis(self._basis)
         prior.diagonal().add_(1e-6)
         self._factor = torch.linalg.cholesky(prior)

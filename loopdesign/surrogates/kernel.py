@@ -14,6 +14,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
@@ -37,6 +38,12 @@ class BlockKernel(Kernel):  # type: ignore[misc]
     """`logs` holds the logarithms of each length, each additive variance, each similarity's length, each
     similarity's variance and the signal, in that order."""
 
+    logs: Tensor
+    signal: float
+    _scales: Tensor
+    _stretches: list[float]
+    _variances: list[float]
+
     def __init__(self, data: Data, logs: Tensor) -> None:
         super().__init__()
         radial, additive = data.radial, data.additive
@@ -47,16 +54,21 @@ class BlockKernel(Kernel):  # type: ignore[misc]
         self.set_logs(logs)
 
     def set_logs(self, logs: Tensor) -> None:
-        self.logs, self.signal = logs, math.exp(logs[-1])
-        lengths, variances = logs[: self.radial_count], logs[self.radial_count : self.block_count]
-        self._scales = torch.cat([math.sqrt(5) * (-lengths).exp(), (variances / 2).exp()])[self.block_of_column]
-        self._stretches: list[float] = []
-        self._variances: list[float] = []
-        own = logs[self.block_count : -1].reshape(2, len(self.similarities)).tolist()
-        for similarity, length, variance in zip(self.similarities, *own, strict=True):
+        # In numpy and past Module's own setter, since a fit of few rows would spend a fifth of its time here.
+        values = logs.numpy()
+        lengths, variances = values[: self.radial_count], values[self.radial_count : self.block_count]
+        scales = torch.from_numpy(np.concatenate([math.sqrt(5) * np.exp(-lengths), np.exp(variances / 2)]))
+        own = list(
+            zip(self.similarities, *values[self.block_count : -1].reshape(2, len(self.similarities)), strict=True)
+        )
+        vars(self).update(
+            logs=logs,
+            signal=math.exp(values[-1]),
+            _scales=scales[self.block_of_column],
             # Scaled as blocks of features are: to a mean squared distance of 1/6, and to a variance of 1.
-            self._stretches.append(5 / 6 / similarity.spread * math.exp(-2 * length))
-            self._variances.append(math.exp(variance) / similarity.spread)
+            _stretches=[5 / 6 / similarity.spread * math.exp(-2 * length) for similarity, length, _ in own],
+            _variances=[math.exp(variance) / similarity.spread for similarity, _, variance in own],
+        )
 
     def similarity_terms(self, alike: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """What each table of similarities adds to u², and to the kernel."""
@@ -75,9 +87,12 @@ class BlockKernel(Kernel):  # type: ignore[misc]
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
         if diag and x1 is not x2 and not torch.equal(x1, x2):
             return self.forward(x1, x2).diagonal(dim1=-2, dim2=-1)
-        radial, additive = self.scaled(x1)
         if diag:
-            return additive.square().sum(-1) + (self.signal + LEVEL + sum(self._variances))
-        other_radial, other_additive = self.scaled(x2)
+            return self.scaled(x1)[1].square().sum(-1) + (self.signal + LEVEL + sum(self._variances))
+        return self.against(x1, x2, self.scaled(x2))
+
+    def against(self, x1: Tensor, x2: Tensor, scaled_x2: tuple[Tensor, Tensor]) -> Tensor:
+        """For a caller that asks about the same `x2` again and again."""
+        radial, additive = self.scaled(x1)
         apart, terms = self.similarity_terms([similarity(x1, x2) for similarity in self.similarities])
-        return self.joined(*matern_parts(radial, other_radial, apart), additive, other_additive, terms)
+        return self.joined(*matern_parts(radial, scaled_x2[0], apart), additive, scaled_x2[1], terms)

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import sys
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -31,6 +32,11 @@ class CellError(ValueError):
     """Why a cell cannot be read; the caller adds where it is."""
 
 
+def _is_finite(number: Any) -> bool:
+    """A whole number can be too large to be made a float."""
+    return abs(number) <= sys.float_info.max if isinstance(number, int) else math.isfinite(number)
+
+
 def is_spreadsheet_error(text: str) -> bool:
     return bool(_SPREADSHEET_ERROR.fullmatch(text))
 
@@ -54,7 +60,7 @@ def untouched(cell: Any) -> str | int | float | bool | None:
     if is_blank(cell):
         return None
     cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
-    if isinstance(cell, int | float) and math.isfinite(cell):
+    if isinstance(cell, int | float) and _is_finite(cell):
         return cell
     text = text_of(cell)
     if re.fullmatch(r"-?[1-9][0-9]{0,14}|0", text):
@@ -78,7 +84,7 @@ class Notation:
     def number(self, cell: Any) -> float | None:
         if is_blank(cell):
             return None
-        if isinstance(cell, _NUMERIC) and not isinstance(cell, bool) and math.isfinite(cell):
+        if isinstance(cell, _NUMERIC) and not isinstance(cell, bool) and _is_finite(cell):
             return float(cell)
         if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
             raise CellError(f'found the date or time "{text_of(cell)}", expected a number. Type it again.')

@@ -92,7 +92,7 @@ class NumberReader:
                 numbers = np.array(cells, dtype=float)
             else:
                 return None
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
         return None if np.isinf(numbers).any() else numbers
 

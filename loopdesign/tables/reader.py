@@ -119,11 +119,7 @@ class Table:
 
     def require_parameters(self, but: Iterable[str] = ()) -> None:
         """All but those whose value the spec gives: `fixed`, or `blank`."""
-        given = {
-            *but,
-            *self.spec.blanks,
-            *(n for n, p in self.spec.parameters.items() if getattr(p, "fixed", None) is not None),
-        }
+        given = {*but, *self.spec.implied}
         self.require([name for name in self.spec.parameters if name not in given])
 
     def refuse_faults(self, ending: str = NOTHING_TAKEN) -> None:

@@ -332,6 +332,14 @@ def test_cost_tilts_the_batch_and_its_budget_is_never_passed(start):
     assert thrifty.sum() <= 150 and lavish.sum() <= 150 and len(thrifty) > len(lavish)
 
 
+def test_the_expected_gain_is_in_the_objectives_unit_whatever_the_cost(start):
+    campaign = start(spec(PLANE, rest='[objectives.y]\n[cost]\nrule = "1 + 30 * b"\naware = true'))
+    campaign.tell(plane(6).assign(y=lambda t: np.sin(9 * t.a)))
+    batch = campaign.propose(1)
+    assert batch.experiment_cost[0] < 4
+    assert account(campaign)["expected_gain"] == pytest.approx(batch.expected_improvement[0], rel=0.4)
+
+
 def test_clusters_spread_a_batch_over_the_peaks_and_record_the_price(start):
     def batch(clusters):
         campaign = start(spec(PLANE, rest=f"[objectives.y]\n[diversity]\nclusters = {clusters}"))

@@ -28,4 +28,4 @@ class Texts(Sequence[Any]):
         return Texts(self.array[index].chunks) if isinstance(index, slice) else self.array[index].as_py()
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.array.to_numpy().tolist())
+        yield from self.array.to_numpy().tolist()

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+CHEMPROP := .venv-chemprop/bin/chemprop
 
 .PHONY: demo test lint bench
 
@@ -24,5 +25,16 @@ lint: $(INSTALLED)
 test: lint
 	$(BIN)/pytest --numprocesses 2
 
-bench: $(INSTALLED)
+# Chemprop brings versions of torch and RDKit of its own.
+$(CHEMPROP):
+	$(PYTHON) -m venv .venv-chemprop
+	.venv-chemprop/bin/python -m pip install --quiet chemprop==2.3.1
+
+bench: $(INSTALLED) $(CHEMPROP)
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.whole_step
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.chores
+	$(BIN)/python -m benchmarks.library
+	$(BIN)/python -m benchmarks.gnn.prepare --sets esol
+	$(BIN)/python -m benchmarks.gnn.molecules --sets esol --chemprop $(CHEMPROP)

@@ -2,8 +2,6 @@
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,10 +9,9 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from benchmarks.measuring import Usage, in_fresh_process, measure
+from benchmarks.measuring import CLI, Usage, in_fresh_process, run_python
 from benchmarks.tables import print_table, verdict
 
-CLI = Path(__file__).parents[1] / "cli.py"
 ELEMENTS = ["Li", "Na", "K", "Mg", "Sr", "Mn", "W", "La", "Ce"]
 SUPPORTS = ["MgO", "SiO2", "Al2O3"]
 SPEC = {
@@ -50,21 +47,17 @@ def write_results(path: Path, count: int) -> None:
     write_table(table, path)
 
 
-def command(*arguments: str | Path) -> tuple[str | None, Usage]:
-    return measure(lambda: subprocess.check_output([sys.executable, CLI, *arguments], text=True))
-
-
 def timed(format: str, count: int) -> dict[str, Usage]:
     with tempfile.TemporaryDirectory() as name:
         folder, file, usages = Path(name), Path(name, f"results.{format}"), {}
         (folder / "campaign.toml").write_text(tomli_w.dumps(SPEC))
         in_fresh_process(write_results, file, count)
-        command("start", folder)
+        run_python(CLI, "start", folder)
         steps = {"ingest": ["ingest", folder, file], "status": ["status", folder]}
         for step, arguments in (steps | {"status without kept totals": steps["status"]}).items():
             if step not in steps:
                 shutil.rmtree(folder / ".loopdesign")
-            output, usages[step] = in_fresh_process(command, *arguments)
+            output, usages[step] = run_python(CLI, *arguments)
             assert f"{count:,} experiments" in output, output
         return usages
 

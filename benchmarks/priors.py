@@ -45,7 +45,7 @@ def with_our_priors(table: Finished, seed: int) -> dict[str, float]:
 
 
 def with_a_task_parameter(table: Finished, seed: int) -> dict[str, float]:
-    from benchmarks.stock_baybe import transfer_picks
+    from benchmarks.baybe_transfer import transfer_picks
 
     prior = prior_for(table).sample(_ROWS_FOR_BAYBE, random_state=seed)
     return {

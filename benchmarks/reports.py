@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.campaigns import started
-from benchmarks.measuring import Usage, in_fresh_process, measure
-from benchmarks.scale import ROOT, plate_results, plate_spec
+from benchmarks.measuring import CLI, ROOT, Usage, in_fresh_process, measure
+from benchmarks.scale import plate_results, plate_spec
 from benchmarks.tables import print_table, verdict
 from loopdesign import Campaign
 
@@ -43,7 +43,7 @@ def times(case: str) -> dict[str, Usage]:
         campaign.propose()
         command = partial(
             subprocess.run,
-            [sys.executable, ROOT / "cli.py", "report", campaign.folder],
+            [sys.executable, CLI, "report", campaign.folder],
             check=True,
             capture_output=True,
         )

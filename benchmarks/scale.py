@@ -14,10 +14,9 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 from benchmarks.campaigns import Spec, started
-from benchmarks.measuring import Usage, in_fresh_process, measure
+from benchmarks.measuring import CLI, ROOT, Usage, in_fresh_process, measure
 from benchmarks.tables import print_table, verdict
 
-ROOT = Path(__file__).parents[1]
 ELEMENTS = [
     *("Li", "Na", "K", "Rb", "Cs", "Mg", "Ca", "Sr", "Ba", "B", "Al", "Ga", "In", "Si", "Ge", "Sn", "Pb", "P", "Sb"),
     *("Bi", "Te", "Sc", "Ti", "V", "Cr", "Mn", "Fe", "Co", "Ni", "Cu", "Zn", "Y", "Zr", "Nb", "Mo", "Ru", "Rh", "Pd"),
@@ -124,7 +123,7 @@ def ocm() -> tuple[Usage, list[str]]:
 
         def work() -> None:
             for command in ("start", "step"):
-                subprocess.run([sys.executable, ROOT / "cli.py", command, folder], check=True, stdout=sys.stderr)
+                subprocess.run([sys.executable, CLI, command, folder], check=True, stdout=sys.stderr)
 
         _, usage = measure(work)
         checks = {

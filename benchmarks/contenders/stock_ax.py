@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from ax import ChoiceParameterConfig, Client, RangeParameterConfig
 
@@ -10,14 +11,19 @@ from benchmarks.truths import Array
 from benchmarks.workloads import LEVELS, Problem
 
 
+def _free(problem: Problem) -> list[str]:
+    """The client takes no equality, so a composition's last component is what the others leave."""
+    return problem.parameters[:-1] if problem.kind == "composition" else problem.parameters
+
+
 def _client(problem: Problem) -> Client:
     parameters = [
         ChoiceParameterConfig(name, list(map(str, LEVELS)), "str", is_ordered=False)
         if name in problem.categories
         else RangeParameterConfig(name, (0, 1), "float", step_size=LEVELS[1] if name in problem.stepped else None)
-        for name in problem.parameters
+        for name in _free(problem)
     ]
-    total = [f"{' + '.join(problem.parameters)} == 1"] if problem.kind == "composition" else None
+    total = [f"{' + '.join(_free(problem))} <= 1"] if problem.kind == "composition" else None
     client = Client(random_seed=problem.seed)
     client.configure_experiment(parameters, total)
     client.configure_optimization(objective=", ".join(problem.objectives))
@@ -28,7 +34,7 @@ def _client(problem: Problem) -> Client:
 
 def _attach(client: Client, problem: Problem, measured: pd.DataFrame) -> None:
     for row in measured.to_dict("records"):
-        trial = client.attach_trial({name: row[name] for name in problem.parameters})
+        trial = client.attach_trial({name: row[name] for name in _free(problem)})
         client.complete_trial(trial, {name: row[name] for name in problem.objectives})
 
 
@@ -37,7 +43,8 @@ def prepared(problem: Problem) -> Propose:
 
     def propose() -> Array:
         trials = client.get_next_trials(max_trials=problem.batch)
-        return pd.DataFrame(trials.values())[problem.parameters].to_numpy(float)
+        points = pd.DataFrame(trials.values())[_free(problem)].to_numpy(float)
+        return np.column_stack([points, 1 - points.sum(axis=1)]) if problem.kind == "composition" else points
 
     return propose
 

@@ -36,8 +36,8 @@ def main() -> None:
             if (trained := len(theirs["predictions"])) != members:
                 parser.error(f"{kept} is from {trained} of {members} members. Delete it, or run with --chemprop.")
             their_rmse = data.score(torch.tensor(theirs["predictions"]).mean(0)).rmse
-            times = f"{theirs['cpu']:.0f}", f"{theirs['wall']:.0f}"
-            label = "Chemprop" if args.chemprop else "Chemprop, an earlier run"
+            times = f"{theirs['cpu']:.0f}", f"{theirs['wall']:.0f}", f"{theirs['gigabytes']:.2f}"
+            label = f"Chemprop, {theirs['threads']} threads" + ", an earlier run" * (not args.chemprop)
             rows.append([name, members, label, f"{their_rmse:.3f}", "", *times, ""])
         for block in args.blocks:
             ensemble, usage = data.train(Architecture(block, members=members), Training(), args.device, args.seed)
@@ -45,11 +45,12 @@ def main() -> None:
             cpu, wall = (torch.tensor(usage[1::-1]) + data.arrays["table/building"]).tolist()
             score, outcome = data.test(ensemble), ""
             if theirs:
-                met = score.rmse <= their_rmse and theirs["cpu"] >= _SPEED_UP * cpu
-                outcome = f"{theirs['cpu'] / cpu:.1f}x, {verdict(met)}"
+                met = score.rmse <= their_rmse and theirs["wall"] >= _SPEED_UP * wall
+                outcome = f"{theirs['wall'] / wall:.1f}x, {verdict(met)}"
             figures = f"{score.rmse:.3f}", f"{score.coverage:.0%}", f"{cpu:.0f}", f"{wall:.0f}"
-            rows.append([name, members, block, *figures, outcome])
-    print_table(["set", "members", "model", "test RMSE", "in 90% interval", "CPU, s", "wall, s", "faster"], rows)
+            rows.append([name, members, block, *figures, f"{usage.gigabytes:.2f}", outcome])
+    headings = ["set", "members", "model", "test RMSE", "in 90% interval", "CPU, s", "wall, s", "peak, GB", "faster"]
+    print_table(headings, rows)
 
 
 if __name__ == "__main__":

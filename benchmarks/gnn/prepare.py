@@ -1,5 +1,7 @@
 """Save the public data sets as tensors under build/gnn/. Only this step needs RDKit and ASE."""
 
+import argparse
+
 import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
@@ -35,8 +37,10 @@ def structures(name: str) -> tuple[Graphs, list[str]]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", choices=(every := [*MOLECULES, *STRUCTURES]), default=every)
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in (*MOLECULES, *STRUCTURES):
+    for name in parser.parse_args().sets:
         arrays, splits = molecules(name) if name in MOLECULES else structures(name)
         arrays["table/split"] = np.array([SPLITS.index(split) for split in splits])
         save_file(arrays, FOLDER / f"{name}.safetensors")

@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 CHEMPROP := .venv-chemprop/bin/chemprop
 
 .PHONY: demo test lint bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,bench]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(PEERS): $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -30,7 +35,7 @@ $(CHEMPROP):
 	$(PYTHON) -m venv .venv-chemprop
 	.venv-chemprop/bin/python -m pip install --quiet chemprop==2.3.1
 
-bench: $(INSTALLED) $(CHEMPROP)
+bench: $(PEERS) $(CHEMPROP)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.whole_step
 	$(BIN)/python -m benchmarks.growth

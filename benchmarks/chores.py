@@ -137,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--limit", type=float, default=15, help="seconds after which a peer is stopped")
+    parser.add_argument("--limit", type=float, default=10, help="seconds after which a peer is stopped")
     args = parser.parse_args()
     rows = (row for name in args.cases for row in _rows(name, args.peers, args.limit))
     print_table(["size", "job", "Python", "command", "HTTP", *args.peers, "fastest peer ÷ Python"], rows)

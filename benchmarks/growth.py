@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--series", nargs="+", choices=SERIES, default=list(SERIES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--limit", type=float, default=20, help="seconds after which a peer is stopped")
+    parser.add_argument("--limit", type=float, default=10, help="seconds after which a peer is stopped")
     args = parser.parse_args()
     rows = (row for series in args.series for row in _rows(series, args.peers, args.seeds, args.limit))
     print_table(["case", OURS, *args.peers, "fastest peer ÷ loopdesign"], rows)

@@ -44,11 +44,10 @@ def _trial(contender: str, workload: Workload, threads: int, limit: float) -> fl
 
 
 def _run(workload: Workload, contender: str, seeds: int, limit: float) -> Runs:
-    _trial(contender, workload.miniature(), 1, 0)
-    trials = [1] if contender == OURS else THREADS
-    if len(trials) > 1:
-        trials = sorted(trials, key=lambda threads: _trial(contender, workload.sample(), threads, limit / 4))
-    runs = Runs(trials[0])
+    _trial(contender, workload.miniature(), 1, limit)
+    runs = Runs(threads=1)
+    if contender != OURS:
+        runs.threads = min(THREADS, key=lambda threads: _trial(contender, workload.sample(), threads, limit))
     for seed in range(seeds):
         problem, began = workload.problem(seed), time.perf_counter()
         with prepared(contender, problem, runs.threads) as propose:
@@ -65,15 +64,15 @@ def _run(workload: Workload, contender: str, seeds: int, limit: float) -> Runs:
 
 
 def race(name: str, workload: Workload, contenders: Iterable[str], seeds: int, limit: float) -> dict[str, Runs]:
-    """A peer is stopped after `limit` seconds, or at once beyond the time of a peer that took over a minute."""
+    """A peer is stopped after `limit` seconds, or once it has taken both a minute and longer than another."""
     timed = {}
     for contender in contenders:
         if can_do(contender, workload):
             print(f"{name}: {contender}", file=sys.stderr)
             allowed = 0 if contender == OURS else limit
             timed[contender] = runs = in_fresh_process(_run, workload, contender, seeds, allowed)
-            if contender != OURS and runs.wall > 60:
-                limit = min(limit, runs.wall)
+            if contender != OURS:
+                limit = min(limit, max(runs.wall, 60))
     return timed
 
 

@@ -81,5 +81,6 @@ class Workload:
         return replace(self, results=20, batch=2, rows=self.rows and 200)
 
     def sample(self) -> Self:
-        """Matrices of about the real size but few picks, to find the thread count that suits the work."""
-        return replace(self, results=min(self.results, 500), batch=2, rows=self.rows and min(self.rows, 10_000))
+        """Matrices of about the real size but a quarter of the picks, to find the thread count that suits the work."""
+        picks = min(max(self.batch // 4, 1), 4)
+        return replace(self, results=min(self.results, 300), batch=picks, rows=self.rows and min(self.rows, 10_000))

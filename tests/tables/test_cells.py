@@ -69,6 +69,10 @@ def test_three_digits_after_a_mark_are_not_guessed(refusal, text):
     assert "could be 1234 or 1.234" in refusal(text)
 
 
+def test_a_whole_number_too_large_for_a_float_is_refused(refusal):
+    assert "expected a number" in refusal(pd.DataFrame({"c2": pd.Series([10**400], dtype=object)}))
+
+
 def test_a_percentage_is_not_taken_for_a_fraction(refusal):
     more = '[parameters.x]\ntype = "number"\nrange = [0, 1]\n'
     assert 'found "45%", expected a number in fractions of 1' in refusal(column("x", "45%"), more)

@@ -132,3 +132,14 @@ def test_a_large_table_with_blanks_and_decimal_commas_is_read_in_seconds(read):
     assert time.process_time() - began < 10
     assert len(rows) == 100_000
     pd.testing.assert_frame_equal(pd.DataFrame([row.values for row in rows[-1000:]], dtype=float), frame[names])
+
+
+@pytest.mark.parametrize("count", [1022, 1023, 1024, 1025, 2500])
+def test_a_long_file_is_read_as_a_short_one_is(read, refusal, count):
+    lines = ["T,c2,support", *(f"{700 + row},{row / 8}" + ",MgO" * (row == count - 1) for row in range(count))]
+    rows = read("\n".join([*lines, "", "measured by the night shift", "Note: all at 1 bar"]))
+    assert [(row.number, row.values["T"], row.readings["c2"].value) for row in rows] == [
+        (row + 2, 700 + row, row / 8) for row in range(count)
+    ]
+    assert [row.values["support"] for row in rows] == [None] * (count - 1) + ["MgO"]
+    assert f"row {count + 2}: found 4 cells under 3 headings" in refusal("\n".join([*lines, "700,1,5,MgO"]))

@@ -159,7 +159,7 @@ class Lab(ABC, Generic[OptionsT]):
 
     @classmethod
     def unqueue(cls, setting: Setting) -> Iterable[str]:
-        """Called on the folder of a backup that is being restored, if the lab takes its orders from files there.
+        """Called on an unpacked backup, and on a folder that it is restored into. For a lab that takes orders as files.
 
         Remove those files, which the lab may have acted on since, and return the ids in them.
         """

@@ -102,6 +102,9 @@ def restore(folder: Path, file: Path, to: str | None, name: str | None) -> None:
         unqueued = remove_orders(unpacked, then)
         # A record that is still here equals the backup, so nothing can have been sent since.
         moving = home.file.exists()
+        if there and not moving:
+            # An order that stayed would run as well as the repeat that `resolve` queues.
+            unqueued |= remove_orders(folder, then)
         doubted = [] if moving else doubt_waiting(source, then, unqueued)
         _add_files(unpacked, folder)
         log.info("Copying the record")

@@ -13,9 +13,9 @@ from loopdesign.store.record import Record
 _WHY = "It was waiting for the lab when the backup was made, and may have run since."
 
 
-def remove_orders(unpacked: Path, spec: Spec) -> set[str]:
-    """Take out of an unpacked backup the files that would make the lab run something. Returns their ids."""
-    return set(lab_class(spec.lab.plugin).unqueue(Setting(unpacked.resolve(), spec)))
+def remove_orders(folder: Path, spec: Spec) -> set[str]:
+    """Remove the files that would make the lab run something. Returns their ids."""
+    return set(lab_class(spec.lab.plugin).unqueue(Setting(folder.resolve(), spec)))
 
 
 def doubt_waiting(record: Record, spec: Spec, unqueued: Container[str]) -> list[str]:

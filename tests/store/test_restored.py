@@ -60,6 +60,15 @@ def test_a_programs_queue_does_not_come_back(start, restored, monkeypatch):
     assert statuses(again) == ["in doubt"] * 4
 
 
+def test_nor_does_it_stay_in_a_folder_that_lost_its_record(start, monkeypatch, tmp_path):
+    monkeypatch.setattr(CommandLab, "_start_workers", lambda _: None)
+    campaign, _ = sent(start, f'plugin = "command"\ncommand = {json.dumps([sys.executable])}')
+    campaign.backup(tmp_path / "backup.zip")
+    (campaign.folder / "campaign.db").unlink()
+    again = Campaign.restore(campaign.folder, tmp_path / "backup.zip")
+    assert statuses(again) == ["in doubt"] * 4 and not list(again.folder.glob("runs/queued/*"))
+
+
 @pytest.mark.parametrize(("option", "marker"), [("", "batch-001.csv.ready"), ('preset = "nimo"', "inputend.txt")])
 def test_a_marker_does_not_come_back(start, restored, option, marker):
     campaign, _ = sent(start, f'plugin = "folder"\n{option}')

@@ -61,7 +61,7 @@ class BlockKernel(Kernel):  # type: ignore[misc]
         own = list(
             zip(self.similarities, *values[self.block_count : -1].reshape(2, len(self.similarities)), strict=True)
         )
-        vars(self).update(
+        self.__dict__.update(
             logs=logs,
             signal=math.exp(values[-1]),
             _scales=scales[self.block_of_column],

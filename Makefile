@@ -35,11 +35,15 @@ $(CHEMPROP):
 	$(PYTHON) -m venv .venv-chemprop
 	.venv-chemprop/bin/python -m pip install --quiet chemprop==2.3.1
 
-bench: $(PEERS) $(CHEMPROP)
+bench: $(PEERS) $(if $(LOOPDESIGN_DATA),$(CHEMPROP))
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.whole_step
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.chores
 	$(BIN)/python -m benchmarks.library
+ifdef LOOPDESIGN_DATA
 	$(BIN)/python -m benchmarks.gnn.prepare --sets esol
 	$(BIN)/python -m benchmarks.gnn.molecules --sets esol --chemprop $(CHEMPROP)
+else
+	@echo "Chemprop was left out. It needs esol.csv in the folder that LOOPDESIGN_DATA names."
+endif

@@ -93,7 +93,7 @@ def by_command(case: Case, folder: Path) -> Timed:
             "backup": [copy / "backup.zip"],
             "predict": [copy / "queries.csv", "--out", copy / "predicted.csv"],
             "validate": ["--folds", FOLDS, "--models", "auto"],
-            "replay": [copy / "results.csv", "--seeds", REPLAY_SEEDS, "--budget", budget],
+            "replay": [copy / "results.csv", "--seeds", REPLAY_SEEDS, "--budget", budget, "--workers", 1],
         }
         return {job: (run_python(CLI, job, copy, *options.get(job, []))[1], True) for job in case.jobs}
 

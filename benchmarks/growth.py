@@ -38,7 +38,10 @@ SERIES: dict[str, dict[str, Workload]] = {
 
 
 def _cell(runs: Runs | None) -> str:
-    return f"{'> ' * runs.stopped}{runs.wall:.3g} s, {runs.gigabytes:.2f} GB" if runs else ""
+    if not runs:
+        return ""
+    set_up = f" + {runs.set_ups[0]:.0f}" if runs.set_ups[0] >= 1 else ""
+    return f"{'> ' * runs.stopped}{runs.wall:.3g}{set_up} s, {runs.gigabytes:.2f} GB"
 
 
 def _rows(series: str, asked: list[str], seeds: int, limit: float) -> Iterator[list[str]]:

@@ -67,5 +67,5 @@ def chores(problem: Problem, folder: Path) -> Chores:
         "report": lambda: opened().report(),
         "predict": lambda: opened().predict(folder / "queries.csv"),
         "validate": lambda: opened().validate(FOLDS, models=["auto"]),
-        "replay": lambda: Campaign.replay(folder, folder / "results.csv", seeds=REPLAY_SEEDS, budget=budget),
+        "replay": lambda: Campaign.replay(folder, folder / "results.csv", seeds=REPLAY_SEEDS, budget=budget, workers=1),
     }

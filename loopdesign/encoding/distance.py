@@ -20,7 +20,7 @@ def distances(space: Space, first: Array, second: Array, weights: Mapping[str, f
     for name, weight in weights.items():
         axis = space.axes[name]
         difference = _difference(axis, first[:, axis.columns], second[:, axis.columns])
-        total += weight * np.nan_to_num(np.minimum(difference, 1.0), nan=_UNKNOWN, copy=False)
+        total += weight * np.where(np.isnan(difference), _UNKNOWN, np.minimum(difference, 1.0))
     return total / sum(weights.values())
 
 

@@ -103,6 +103,7 @@ class Encoder:
                 else _blocks_of(axis, descriptors.get(name), for_trees, cache)
             )
         ]
+        known = np.vstack([typical[:1], known])
         for block in sorted(blocks, key=lambda block: block.use):
             self._add(block, typical, known)
         self.width = self.plain + sum(self.radial) + sum(self.additive)
@@ -116,9 +117,10 @@ class Encoder:
 
     def _add(self, block: _Block, typical: Array, known: Array) -> None:
         # What the spec holds fixed may still vary in the history.
-        for rows in (typical, np.vstack([typical[:1], known])):
+        for rows in (typical, known):
             features = block.of(self._input(block.axis, rows))
-            given = features[~np.isnan(features).any(axis=1)]
+            unknown = np.isnan(features)
+            given = features[~unknown.any(axis=1)] if unknown.any() else features
             if len(given) and (variance := given.var(axis=0).sum()) > 1e-12:
                 break
         else:
@@ -144,9 +146,12 @@ class Encoder:
         features = np.empty((self.width, len(rows))).T
         if start := self.raw:
             features[:, :start] = np.nan_to_num(rows[:, :start], nan=-1)
-        for run in self._runs:
-            inputs = [self._input(block.axis, rows) for block in run]
-            part = run[0].of(np.concatenate([each.T for each in inputs]).T if run[1:] else inputs[0])
+        inputs = {axis.name: self._input(axis, rows) for axis in {block.axis for block in self._blocks}}
+        for first, *others in self._runs:
+            columns = inputs[first.axis.name]
+            part = first.of(
+                np.concatenate([columns.T, *(inputs[b.axis.name].T for b in others)]).T if others else columns
+            )
             features[:, start : (start := start + part.shape[1])] = part
         features[:, self.raw :] -= self._centres
         features[:, self.raw :] *= self._scales

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from loopdesign.domain.records import Experiment, same_value
@@ -75,8 +76,8 @@ def batch_table(spec: Spec, experiments: Sequence[Experiment]) -> pd.DataFrame:
     for name in spec.results:
         for moment in ("mean", "sd"):
             cells = [forecast.get("results", {}).get(name, {}).get(moment) for forecast in forecasts]
-            expected[f"{name}_{moment}"] = pd.Series(cells, dtype=float)
-    expected["expected_improvement"] = pd.Series([f.get("expected_improvement") for f in forecasts], dtype=float)
+            expected[f"{name}_{moment}"] = np.array(cells, float)
+    expected["expected_improvement"] = np.array([f.get("expected_improvement") for f in forecasts], float)
     recipes = parameter_columns(spec, [experiment.planned for experiment in experiments])
     return _frame(
         spec,

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -101,10 +102,11 @@ class Acquisition:
 
     def screen(self, samples: Array) -> Array:
         chunks = np.array_split(samples, len(samples) // _SCREENED_AT_ONCE + 1)
-        return np.concatenate([*spread(self._screen, chunks, worth_a_cluster=len(chunks) >= _CHUNKS_WORTH_A_CLUSTER)])
+        work = partial(self._screen, of_all=len(samples))
+        return np.concatenate([*spread(work, chunks, worth_a_cluster=len(chunks) >= _CHUNKS_WORTH_A_CLUSTER)])
 
-    def _screen(self, chunk: Array) -> Array:
-        with threads_for(len(self.models.experiments)):
+    def _screen(self, chunk: Array, of_all: int) -> Array:
+        with threads_for(len(self.models.experiments), of_all):
             encoded = self.models.encode(self.space.tests(chunk))
             gains = self.aim.log_gain(self.aim.moments_of(encoded), self.plain_frontier)
             return self._per_sample(gains, len(chunk)) + self._log_weight(chunk, encoded)

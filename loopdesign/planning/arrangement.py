@@ -41,14 +41,16 @@ def arrange(offer: Offer, picks: list[Pick], count: int, rng: np.random.Generato
     for _, block in itertools.groupby(range(len(picks)), key=lambda slot: [slot // size for size in sizes]):
         slots = list(block)
         order += rng.permutation(slots).tolist() if design.randomise else slots
+    each = [space.tests(pick.sample[None]) if pick.tests is None else pick.tests for pick in picks]
+    rows, ends = np.vstack(each), np.cumsum([len(tests) for tests in each])
+    allowed, costs, table_rows = (np.split(of(rows), ends) for of in (space.allows, offer.costs, offer.table_rows))
     proposals = []
     for position, slot in zip(_positions(design, sizes, len(picks)), order, strict=True):
         pick = picks[slot]
-        tests = space.tests(pick.sample[None]) if pick.tests is None else pick.tests
-        if pick.role != Role.CONTROL and not space.allows(tests).all():
+        if pick.role != Role.CONTROL and not allowed[slot].all():
             raise AssertionError(f"a proposal breaks the spec: {space.unpack(pick.sample)}")
         repeats = itertools.cycle(pick.repeats or [""])
-        for row, cost, table_row in zip(tests, offer.costs(tests), offer.table_rows(tests), strict=True):
+        for row, cost, table_row in zip(each[slot], costs[slot], table_rows[slot], strict=True):
             proposals.append(
                 Proposal(
                     row=row,

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from torch import Tensor
 
 from loopdesign.surrogates.base import Data
@@ -51,20 +51,22 @@ def negative_log_likelihood(kernel: BlockKernel, noise: float, data: Data) -> tu
     factor = torch.linalg.cholesky(covariance)
     w = torch.cholesky_inverse(factor)
     alpha = w @ data.targets
-    value = 0.5 * (alpha @ data.targets) + factor.diagonal().log().sum()
+    value = 0.5 * float(alpha @ data.targets) + float(factor.diagonal().log().sum())
     w.addr_(alpha, alpha, alpha=-1)
 
-    by_additive_column = (additive * (w @ additive)).sum(0) / 2
-    by_noise = (w.diagonal() @ (noise / data.readings)) / 2
-    by_variance = [(w * term).sum() / 2 for term in terms]
+    # What is small is finished in numpy, where an operation has far less overhead.
+    by_additive_column = (additive * (w @ additive)).numpy().sum(0) / 2
+    by_noise = (w.numpy().diagonal() @ (noise / data.readings.numpy())) / 2
+    by_variance = [float((w * term).sum()) / 2 for term in terms]
     w.mul_(decay).mul_(kernel.signal)
     slope = torch.addcmul(w, w, u)
-    by_signal = (slope.sum() + w.mul_(u).mul_(u).sum() / 3) / 2
-    by_radial_column = (slope.sum(1) @ radial.square() - (radial * (slope @ radial)).sum(0)) / 3
-    by_block = torch.zeros(kernel.block_count, dtype=w.dtype)
-    by_block.index_add_(0, kernel.block_of_column, torch.cat([by_radial_column, by_additive_column]))
-    by_length = [(slope * term).sum() / 6 for term in apart]
-    return float(value), torch.cat([by_block, torch.stack([*by_length, *by_variance, by_signal, by_noise])])
+    by_row, places = slope.sum(1).numpy(), radial.numpy()
+    by_signal = (by_row.sum() + float(w.mul_(u).mul_(u).sum()) / 3) / 2
+    by_radial_column = (places * (by_row[:, None] * places - (slope @ radial).numpy())).sum(0) / 3
+    by_column = np.concatenate([by_radial_column, by_additive_column])
+    by_block = np.bincount(kernel.block_of_column, by_column, kernel.block_count)
+    by_length = [float((slope * term).sum()) / 6 for term in apart]
+    return value, torch.from_numpy(np.concatenate([by_block, [*by_length, *by_variance, by_signal, by_noise]]))
 
 
 def neighbourhoods(data: Data) -> list[Data]:
@@ -87,22 +89,22 @@ def neighbourhoods(data: Data) -> list[Data]:
 def fit_hyperparameters(data: Data) -> tuple[BlockKernel, float]:
     """The kernel and the noise variance."""
     parts = neighbourhoods(data)
-    means, deviations = log_priors(data)
-    kernel = BlockKernel(data, means[:-1])
+    means, deviations = (each.numpy() for each in log_priors(data))
+    kernel = BlockKernel(data, torch.from_numpy(means[:-1]))
+
+    def settle(point: NDArray[np.float64]) -> float:
+        """Set the kernel and return the noise. The search runs in units of each prior's deviation."""
+        logs = means + deviations * point
+        kernel.set_logs(torch.from_numpy(logs[:-1]))
+        return math.exp(logs[-1])
 
     def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        # The search runs in units of each prior's deviation.
-        scores = torch.from_numpy(point)
-        logs = means + deviations * scores
-        kernel.set_logs(logs[:-1])
-        values, gradients = zip(*(negative_log_likelihood(kernel, math.exp(logs[-1]), p) for p in parts), strict=True)
-        value, gradient = sum(values), torch.stack(gradients).sum(0)
-        return value + float(point @ point) / 2, (gradient * deviations + scores).numpy()
+        noise = settle(point)
+        values, gradients = zip(*(negative_log_likelihood(kernel, noise, part) for part in parts), strict=True)
+        return sum(values) + float(point @ point) / 2, sum(each.numpy() for each in gradients) * deviations + point
 
     options = {"maxfun": 80, "ftol": 1e-5, "gtol": 1e-2}
-    bounds = [(-6.0, 6.0)] * len(means)
+    bounds = Bounds(-6.0, 6.0)
     with torch.inference_mode():
         found = minimize(loss, np.zeros(len(means)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    logs = means + deviations * torch.from_numpy(found.x)
-    kernel.set_logs(logs[:-1])
-    return kernel, math.exp(logs[-1])
+    return kernel, settle(found.x)

@@ -50,21 +50,21 @@ class BlockKernel(Kernel):  # type: ignore[misc]
         self.skipped, self.similarities = data.plain, data.similarities
         self.block_count = len(radial) + len(additive)
         self.split, self.radial_count = sum(radial), len(radial)
-        self.block_of_column = torch.repeat_interleave(torch.tensor([*radial, *additive], dtype=torch.long))
+        self.block_of_column = np.repeat(np.arange(self.block_count), np.array([*radial, *additive], int))
         self.set_logs(logs)
 
     def set_logs(self, logs: Tensor) -> None:
         # In numpy and past Module's own setter, since a fit of few rows would spend a fifth of its time here.
         values = logs.numpy()
         lengths, variances = values[: self.radial_count], values[self.radial_count : self.block_count]
-        scales = torch.from_numpy(np.concatenate([math.sqrt(5) * np.exp(-lengths), np.exp(variances / 2)]))
+        scales = np.concatenate([math.sqrt(5) * np.exp(-lengths), np.exp(variances / 2)])
         own = list(
             zip(self.similarities, *values[self.block_count : -1].reshape(2, len(self.similarities)), strict=True)
         )
         self.__dict__.update(
             logs=logs,
             signal=math.exp(values[-1]),
-            _scales=scales[self.block_of_column],
+            _scales=torch.from_numpy(scales[self.block_of_column]),
             # Scaled as blocks of features are: to a mean squared distance of 1/6, and to a variance of 1.
             _stretches=[5 / 6 / similarity.spread * math.exp(-2 * length) for similarity, length, _ in own],
             _variances=[math.exp(variance) / similarity.spread for similarity, _, variance in own],

@@ -141,8 +141,9 @@ def _amounts(numbers: NumberReader, column: int, spec: Composition) -> Array:
     grid, values = numbers.grid, numbers.numbers(column, unit_of(spec))
     for row in np.flatnonzero(values < 0).tolist():
         grid.complain(row, column, f"found {values[row]:g}, expected an amount of zero or more.")
-    cells = grid.columns[column]
-    for row in np.flatnonzero(np.isnan(values)).tolist():
+    blanks = np.flatnonzero(np.isnan(values)).tolist()
+    cells = list(grid.columns[column]) if blanks else []
+    for row in blanks:
         # An amount that is unknown must not pass for a blank, which is zero.
         if isinstance(cell := cells[row], str) and cell and cell.strip().casefold() in UNKNOWN:
             grid.complain(row, column, f'found "{cell}", expected an amount.')

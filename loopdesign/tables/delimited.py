@@ -17,9 +17,10 @@ _END = "end of the file"
 
 
 def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderScore) -> Grid:
-    encoding = options.encoding or "utf-8"
-    delimiter, header = _delimiter_and_header(name, _decoded(name, content, encoding), options, score)
-    rows = _RowReader(name, io.TextIOWrapper(io.BytesIO(content), encoding, newline=""), delimiter, header)
+    if options.encoding:
+        content = _decoded(name, content, options.encoding).encode()
+    delimiter, header = _delimiter_and_header(name, content.decode(), options, score)
+    rows = _RowReader(name, io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter, header)
     grid = grid_below(name, rows, header, options.skip_rows, Texts)
     grid.delimiter = delimiter
     _check_rows(grid, rows, delimiter)
@@ -27,11 +28,13 @@ def read_delimited(name: str, content: bytes, options: TableFile, score: HeaderS
 
 
 def _delimiter_and_header(name: str, text: str, options: TableFile, score: HeaderScore) -> tuple[str, int]:
-    refuse_shape(name, rows=max(text.count("\n"), text.count("\r")))
+    refuse_shape(name, lines := max(text.count("\n"), text.count("\r")))
     start = io.StringIO(text[: csv.field_size_limit() - 1], newline="").readlines()
     headers = {mark: find_header(_split(start, mark), score, options.skip_rows) for mark in ",;\t|"}
     delimiter = max(headers, key=lambda mark: headers[mark][:2])
     refuse_shape(name, cells=text.count(delimiter))
+    header = next(itertools.islice(_split(start, delimiter), headers[delimiter].row, None), [])
+    refuse_shape(name, lines, len(header))
     return delimiter, headers[delimiter].row
 
 

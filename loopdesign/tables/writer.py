@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from loopdesign.domain.errors import InputError
@@ -45,11 +46,11 @@ def parameter_columns(spec: Spec, recipes: Sequence[Values]) -> dict[str, Any]:
     for name, parameter in spec.parameters.items():
         values = [recipe.get(name) for recipe in recipes]
         cells = [printed(spec, name, value) for value in values]
-        columns[name] = pd.Series(cells, dtype=float) if isinstance(parameter, Number) else cells
+        columns[name] = np.array(cells, float) if isinstance(parameter, Number) else cells
         if isinstance(parameter, Composition):
             for component, heading in headings[name].items():
                 shares = [value.get(component, 0.0) if isinstance(value, dict) else None for value in values]
-                columns[heading] = pd.Series(shares, dtype=float)
+                columns[heading] = np.array(shares, float)
     return columns
 
 

@@ -1,16 +1,16 @@
 """One workload, timed for each contender that can do it."""
 
 import sys
-import time
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from benchmarks.contenders import OURS, THREADS, can_do, prepared
+from benchmarks.contenders import OURS, THREADS, can_do, module_of, prepared
 from benchmarks.measuring import Usage, in_fresh_process, measure
 from benchmarks.truths import Array
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Problem, Workload
 
 _WARM_UP_SEED = 1_000_000
 HEADINGS = ["contender", "threads", "wall, s", "range", "CPU, s", "peak, GB", "set-up, s", "÷ loopdesign"]
@@ -38,21 +38,26 @@ class Runs:
         return f"{'> ' * self.stopped}{self.wall / ours.wall:,.1f}x"
 
 
+def _once(contender: str, problem: Problem, threads: int, limit: float) -> tuple[Array | None, Usage, float]:
+    """The batch, its usage and the seconds of set-up. A set-up that reaches the limit counts as the batch's."""
+    with ExitStack() as stack:
+        propose, set_up = measure(lambda: stack.enter_context(prepared(contender, problem, threads)), limit)
+        return (*measure(propose, limit), set_up.wall) if propose else (None, set_up, 0)
+
+
 def _trial(contender: str, workload: Workload, threads: int, limit: float) -> float:
-    with prepared(contender, workload.problem(_WARM_UP_SEED), threads) as propose:
-        return measure(propose, limit)[1].wall
+    return _once(contender, workload.problem(_WARM_UP_SEED), threads, limit)[1].wall
 
 
 def _run(workload: Workload, contender: str, seeds: int, limit: float) -> Runs:
+    module_of(contender)  # An import must not be cut off by the limit.
     _trial(contender, workload.miniature(), 1, limit)
     runs = Runs(threads=1)
-    if contender != OURS:
+    if contender != OURS and len(THREADS) > 1:
         runs.threads = min(THREADS, key=lambda threads: _trial(contender, workload.sample(), threads, limit))
     for seed in range(seeds):
-        problem, began = workload.problem(seed), time.perf_counter()
-        with prepared(contender, problem, runs.threads) as propose:
-            runs.set_ups.append(time.perf_counter() - began)
-            batch, usage = measure(propose, limit)
+        batch, usage, set_up = _once(contender, workload.problem(seed), runs.threads, limit)
+        runs.set_ups.append(set_up)
         runs.usages.append(usage)
         if batch is None:
             runs.stopped = True

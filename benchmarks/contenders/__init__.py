@@ -21,7 +21,7 @@ from benchmarks.workloads import Problem, Workload
 
 Propose = Callable[[], Array]
 Chores = dict[str, Callable[[], object]]
-THREADS = sorted({1, os.cpu_count() or 1})
+THREADS = sorted({1, len(os.sched_getaffinity(0))})
 OURS = "loopdesign"
 PEERS = ("optuna", "botorch", "baybe", "ax")
 FOLDS, REPLAY_SEEDS, REPLAY_BATCHES = 5, 2, 4

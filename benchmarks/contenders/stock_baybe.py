@@ -9,7 +9,7 @@ from baybe.constraints import ContinuousLinearConstraint
 from baybe.objectives import ParetoObjective
 from baybe.parameters import CategoricalParameter, NumericalContinuousParameter, NumericalDiscreteParameter
 from baybe.recommenders import BotorchRecommender
-from baybe.searchspace import SearchSpace
+from baybe.searchspace import SearchSpace, SubspaceDiscrete
 from baybe.simulation import simulate_experiment
 from baybe.surrogates import NGBoostSurrogate, RandomForestSurrogate
 from baybe.targets import NumericalTarget
@@ -24,7 +24,8 @@ def _space(problem: Problem) -> SearchSpace:
     if problem.pool is not None:
         table = pd.DataFrame(problem.pool, columns=problem.parameters)
         table = pd.concat([problem.measured[problem.parameters], table], ignore_index=True)
-        return SearchSpace.from_dataframe(table, [NumericalDiscreteParameter(n, table[n].unique()) for n in table])
+        # `from_dataframe` would compare every value with every other, which takes minutes at 2,000 rows.
+        return SearchSpace(SubspaceDiscrete([NumericalDiscreteParameter(n, table[n].unique()) for n in table], table))
     parameters = (
         {name: NumericalContinuousParameter(name, (0, 1)) for name in problem.parameters}
         | {name: NumericalDiscreteParameter(name, LEVELS) for name in problem.stepped}
@@ -44,7 +45,7 @@ def _campaign(problem: Problem) -> Campaign:
 
 def prepared(problem: Problem) -> Propose:
     campaign = _campaign(problem)
-    campaign.add_measurements(problem.measured)
+    campaign.add_measurements(problem.measured, numerical_measurements_must_be_within_tolerance=False)
     return lambda: campaign.recommend(problem.batch)[problem.parameters].to_numpy(float)
 
 

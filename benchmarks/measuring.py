@@ -55,6 +55,11 @@ def measure(work: Callable[[], T], limit: float = 0) -> tuple[T | None, Usage]:
         result = work()
     except _OutOfTime:
         result = None
+    except Exception:
+        # A library's own clean-up can fail when it is interrupted.
+        if not limit or time.perf_counter() - wall < limit:
+            raise
+        result = None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     return result, Usage(time.perf_counter() - wall, _cpu_seconds() - cpu, _peak_gigabytes())

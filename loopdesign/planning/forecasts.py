@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from loopdesign.domain.axes import Array
+from loopdesign.domain.axes import Array, Mask
 from loopdesign.encoding.distance import distances
 from loopdesign.planning.acquisition import Acquisition, log_makeable
 from loopdesign.planning.aim import Aim
-from loopdesign.planning.improvement import log_chance_within
+from loopdesign.planning.improvement import Moments, log_chance_within
 from loopdesign.planning.models import Models, ResultModel
 from loopdesign.surrogates.intervals import Z90
 
@@ -25,11 +26,12 @@ def predictions(models: Models, tests: Array) -> dict[str, tuple[Array, Array]]:
     return found
 
 
-def forecasts(acquisition: Acquisition, tests: Array) -> list[dict[str, Any]]:
-    """One per row. docs/store.md lists the keys."""
+def forecasts(acquisition: Acquisition, tests: Array) -> tuple[list[dict[str, Any]], Mask]:
+    """One per row, with the keys that docs/store.md lists, and which rows exploit."""
     aim, models = acquisition.aim, acquisition.models
     predicted, moments = predictions(models, tests), aim.moments_at(tests)
-    columns = {"expected_improvement": aim.log_gain(moments, acquisition.plain_frontier)[:, 0].exp()}
+    log_gain = aim.log_gain(moments, acquisition.plain_frontier)
+    columns = {"expected_improvement": log_gain[:, 0].exp()}
     if aim.limits:
         columns["chance_within_limits"] = aim.log_chance(moments)[:, 0].exp()
     if models.makeable:
@@ -54,17 +56,16 @@ def forecasts(acquisition: Acquisition, tests: Array) -> list[dict[str, Any]]:
                     ],
                 }
             )
-    return found
+    return found, _exploits(acquisition, moments, log_gain)
 
 
-def exploits(acquisition: Acquisition, tests: Array) -> Array:
+def _exploits(acquisition: Acquisition, moments: dict[str, Moments], log_gain: Tensor) -> Mask:
     """Whether each row is wanted more for its predicted result than for the doubt about it.
 
     It is if half the doubt would leave at least a third of the expected improvement.
     """
-    aim, moments = acquisition.aim, acquisition.aim.moments_at(tests)
     surer = {name: (mean, deviation / 2) for name, (mean, deviation) in moments.items()}
-    kept = aim.log_gain(surer, acquisition.plain_frontier) - aim.log_gain(moments, acquisition.plain_frontier)
+    kept = acquisition.aim.log_gain(surer, acquisition.plain_frontier) - log_gain
     return np.asarray(kept[:, 0].numpy() > np.log(1 / 3))
 
 

@@ -106,7 +106,7 @@ class Planner:
         """What the campaign's own models, if any, expect of experiments that a person chose, and how good they are."""
         if not (aim := self._own_aim):
             return None
-        return forecasts.forecasts(self._empty_handed(aim), tests), self._appraisal(aim)
+        return forecasts.forecasts(self._empty_handed(aim), tests)[0], self._appraisal(aim)
 
     def _appraisal(self, aim: Aim) -> dict[str, Any]:
         return {"models": forecasts.model_checks(self.models), "best_predicted": forecasts.best_predicted(aim)}
@@ -250,7 +250,7 @@ class Planner:
         self, judge: Acquisition, proposals: list[Proposal], picks: list[Pick], selection: Selection
     ) -> dict[str, Any]:
         tests = np.array([proposal.row for proposal in proposals])
-        found = zip(proposals, forecasts.forecasts(judge, tests), forecasts.exploits(judge, tests), strict=True)
+        found = zip(proposals, *forecasts.forecasts(judge, tests), strict=True)
         for proposal, forecast, exploits in found:
             proposal.forecast = forecast | {"rank": proposal.rank}
             if proposal.role == Role.DESIGN:

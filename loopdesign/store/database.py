@@ -6,7 +6,20 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
-from sqlalchemy import JSON, URL, Connection, MetaData, NullPool, Table, column, create_engine, inspect, select, table
+from sqlalchemy import (
+    JSON,
+    URL,
+    Connection,
+    Engine,
+    MetaData,
+    NullPool,
+    Table,
+    column,
+    create_engine,
+    inspect,
+    select,
+    table,
+)
 from sqlalchemy.exc import DBAPIError, StatementError
 
 from loopdesign.domain.errors import InputError, LoopdesignError, StoreError
@@ -19,19 +32,23 @@ WAIT_FOR_WRITERS_SECONDS = 600
 _ROWS_COPIED_AT_ONCE = 5000
 
 
+def new_engine(url: str | URL, **options: Any) -> Engine:
+    return create_engine(
+        url,
+        poolclass=NullPool,
+        json_serializer=lambda value: to_json(value, inf_nan_mode="null").decode(),
+        json_deserializer=from_json,
+        **options,
+    )
+
+
 class Database(ABC):
     """One campaign's tables. Holds no connection between transactions. `str()` says where, without any password."""
 
     schema: str | None = None
 
-    def __init__(self, url: str | URL, **options: Any) -> None:
-        self._engine = create_engine(
-            url,
-            poolclass=NullPool,
-            json_serializer=lambda value: to_json(value, inf_nan_mode="null").decode(),
-            json_deserializer=from_json,
-            **options,
-        )
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._version: Any = select(column("version_num")).select_from(table("alembic_version", schema=self.schema))
 
     @abstractmethod
@@ -48,6 +65,9 @@ class Database(ABC):
     def check_locks(self) -> None:  # noqa: B027
         """Raise if a lock that this process took has been lost since."""
 
+    def _connection(self) -> Connection:
+        return self._engine.connect()
+
     def _make_room(self, connection: Connection) -> None:  # noqa: B027
         """Called before the first tables are made."""
 
@@ -61,7 +81,7 @@ class Database(ABC):
     @contextmanager
     def _any_revision(self, write: bool) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
+            with self._connection() as connection, connection.begin():
                 self._begin(connection, write)
                 yield connection
         except DBAPIError as error:

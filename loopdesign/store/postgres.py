@@ -11,7 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from loopdesign.domain.errors import InputError, StoreError
-from loopdesign.store.database import WAIT_FOR_WRITERS_SECONDS, Database
+from loopdesign.store.database import WAIT_FOR_WRITERS_SECONDS, Database, new_engine
 
 _PREFIX = "loopdesign_"
 _LONGEST_SCHEMA = 63  # PostgreSQL cuts longer names short, which would join two campaigns.
@@ -42,7 +42,8 @@ class PostgresDatabase(Database):
         self.url = public.render_as_string()
         self._holders: list[Connection] = []
         try:
-            super().__init__(address.set(drivername="postgresql+psycopg", query=_DEFAULTS | dict(address.query)))
+            address = address.set(drivername="postgresql+psycopg", query=_DEFAULTS | dict(address.query))
+            super().__init__(new_engine(address))
         except ImportError as error:
             raise InputError(f"PostgreSQL needs loopdesign's `postgres` extra. Install it ({error}).") from None
 

@@ -3,8 +3,9 @@
 import itertools
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import cast
 
@@ -13,10 +14,13 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from loopdesign.domain.errors import InputError, LoopdesignError
-from loopdesign.store.database import WAIT_FOR_WRITERS_SECONDS, Database
+from loopdesign.store.database import WAIT_FOR_WRITERS_SECONDS, Database, new_engine
 
 log = logging.getLogger(__name__)
 _SECONDS_IN_SILENCE = 3
+# An engine keeps the statements that it has compiled, so all files share one. A replay makes a file for each seed.
+_CONNECT: ContextVar[Callable[[], sqlite3.Connection]] = ContextVar("connect")
+_ENGINE = new_engine("sqlite://", creator=lambda: _CONNECT.get()())
 
 
 class SqliteDatabase(Database):
@@ -27,10 +31,14 @@ class SqliteDatabase(Database):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        super().__init__("sqlite://", creator=self._connect)
+        super().__init__(_ENGINE)
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def _connection(self) -> Connection:
+        _CONNECT.set(self._connect)
+        return super()._connection()
 
     def _connect(self) -> sqlite3.Connection:
         address = f"{self.path.resolve().as_uri()}?mode=rw"

@@ -28,9 +28,12 @@ FOLDS, REPLAY_SEEDS, REPLAY_BATCHES = 5, 2, 4
 
 
 def can_do(contender: str, workload: Workload) -> bool:
-    """Ax's client and Optuna's sampler cannot choose among a table's rows, nor Optuna keep a total."""
+    """Ax's client and Optuna's sampler cannot choose among a table's rows, nor Optuna keep a total.
+
+    Only BayBE has trees, and its boosted ones cannot propose a batch.
+    """
     if workload.surrogate not in ("auto", "gp"):
-        return contender == OURS or (contender == "baybe" and workload.surrogate in ("random-forest", "boosted"))
+        return contender == OURS or (contender, workload.surrogate) == ("baybe", "random-forest")
     if workload.rows:
         return contender not in ("ax", "optuna")
     return (contender, workload.kind) != ("optuna", "composition")

@@ -11,13 +11,11 @@ from baybe.parameters import CategoricalParameter, NumericalContinuousParameter,
 from baybe.recommenders import BotorchRecommender
 from baybe.searchspace import SearchSpace, SubspaceDiscrete
 from baybe.simulation import simulate_experiment
-from baybe.surrogates import NGBoostSurrogate, RandomForestSurrogate
+from baybe.surrogates import RandomForestSurrogate
 from baybe.targets import NumericalTarget
 
 from benchmarks.contenders import REPLAY_BATCHES, REPLAY_SEEDS, Chores, Propose
 from benchmarks.workloads import LEVELS, Problem
-
-_SURROGATES = {"random-forest": RandomForestSurrogate, "boosted": NGBoostSurrogate}
 
 
 def _space(problem: Problem) -> SearchSpace:
@@ -38,8 +36,8 @@ def _space(problem: Problem) -> SearchSpace:
 def _campaign(problem: Problem) -> Campaign:
     targets = [NumericalTarget(name) for name in problem.objectives]
     options = {} if problem.pool is None else {"allow_recommending_already_measured": False}
-    if problem.surrogate in _SURROGATES:
-        options["recommender"] = BotorchRecommender(surrogate_model=_SURROGATES[problem.surrogate]())
+    if problem.surrogate == "random-forest":
+        options["recommender"] = BotorchRecommender(surrogate_model=RandomForestSurrogate())
     return Campaign(_space(problem), ParetoObjective(targets) if targets[1:] else targets[0], **options)
 
 

@@ -36,9 +36,8 @@ def _cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def _peak_gigabytes() -> float:
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak * 1024 / 1e9
+def peak_gigabytes(who: int = resource.RUSAGE_SELF) -> float:
+    return resource.getrusage(who).ru_maxrss * 1024 / 1e9
 
 
 def forget_peak(process: int | str = "self") -> None:
@@ -62,7 +61,8 @@ def measure(work: Callable[[], T], limit: float = 0) -> tuple[T | None, Usage]:
         result = None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return result, Usage(time.perf_counter() - wall, _cpu_seconds() - cpu, _peak_gigabytes())
+    peak = max(peak_gigabytes(), peak_gigabytes(resource.RUSAGE_CHILDREN))
+    return result, Usage(time.perf_counter() - wall, _cpu_seconds() - cpu, peak)
 
 
 def end_workers() -> None:

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.data import public
 from benchmarks.gnn.saved import FOLDER, MOLECULES, Saved
+from benchmarks.measuring import peak_gigabytes
 from benchmarks.tables import print_table, verdict
 from loopdesign.surrogates.gnn.settings import Architecture, BlockName, Device, Training
 
@@ -37,7 +38,7 @@ def main() -> None:
                 parser.error(f"{kept} is from {trained} of {members} members. Delete it, or run with --chemprop.")
             their_rmse = data.score(torch.tensor(theirs["predictions"]).mean(0)).rmse
             times = f"{theirs['cpu']:.0f}", f"{theirs['wall']:.0f}", f"{theirs['gigabytes']:.2f}"
-            label = f"Chemprop, {theirs['threads']} threads" + ", an earlier run" * (not args.chemprop)
+            label = f"Chemprop (threads: {theirs['threads']})" + ", an earlier run" * (not args.chemprop)
             rows.append([name, members, label, f"{their_rmse:.3f}", "", *times, ""])
         for block in args.blocks:
             ensemble, usage = data.train(Architecture(block, members=members), Training(), args.device, args.seed)
@@ -48,7 +49,7 @@ def main() -> None:
                 met = score.rmse <= their_rmse and theirs["wall"] >= _SPEED_UP * wall
                 outcome = f"{theirs['wall'] / wall:.1f}x, {verdict(met)}"
             figures = f"{score.rmse:.3f}", f"{score.coverage:.0%}", f"{cpu:.0f}", f"{wall:.0f}"
-            rows.append([name, members, block, *figures, f"{usage.gigabytes:.2f}", outcome])
+            rows.append([name, members, block, *figures, f"{peak_gigabytes():.2f}", outcome])
     headings = ["set", "members", "model", "test RMSE", "in 90% interval", "CPU, s", "wall, s", "peak, GB", "faster"]
     print_table(headings, rows)
 

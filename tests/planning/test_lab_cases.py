@@ -1,9 +1,7 @@
 """What real campaigns ask of the planner."""
 
 import itertools
-import json
 import time
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -14,33 +12,9 @@ from ase.data import chemical_symbols
 from loopdesign import Campaign, InputError
 from loopdesign.planning import models
 from loopdesign.surrogates import choice
+from tests.planning.kit import PLANE, UNIT, account, bowl, mixture, plane, spec
 
 METALS = chemical_symbols[19:31] + chemical_symbols[37:51] + chemical_symbols[55:80]
-
-
-def spec(parameters, top="", rest="[objectives.y]"):
-    sections = "\n".join(f"[parameters.{name}]\n" + keys.replace("; ", "\n") for name, keys in parameters.items())
-    return f'name = "test"\n{top}\n{sections}\n{rest}\n'
-
-
-UNIT = 'type = "number"; range = [0, 1]'
-PLANE = {"a": UNIT, "b": UNIT}
-
-
-def mixture(components, keys):
-    return f'type = "composition"; components = {json.dumps(components)}; {keys}'
-
-
-def plane(count, seed=0):
-    return pd.DataFrame(np.random.default_rng(seed).random((count, 2)), columns=["a", "b"])
-
-
-def bowl(table):
-    return -((table.a - 0.3) ** 2) - (table.b - 0.7) ** 2
-
-
-def account(campaign):
-    return campaign._workspace.record.batches[-1].account
 
 
 def test_three_promoters_of_forty_with_five_conditions_take_seconds(start):
@@ -359,38 +333,6 @@ def test_run_order_is_shuffled_unless_switched_off(start):
         return [experiment.forecast["rank"] for experiment in campaign._workspace.record.experiments[8:]]
 
     assert ranks("false") == list(range(1, 15)) == sorted(ranks("true")) != ranks("true")
-
-
-def designed(start, kind, parameters, count, rest=""):
-    campaign = start(spec(parameters, rest=f'[objectives.y]\n[design]\nfirst = "{kind}"\n{rest}'))
-    return campaign, campaign.propose(count)
-
-
-@pytest.mark.parametrize("kind", ["sobol", "latin-hypercube"])
-def test_sobol_and_latin_hypercube_have_one_point_in_each_stratum(start, kind):
-    _, batch = designed(start, kind, PLANE, 16)
-    assert sorted((batch.a * 16).astype(int)) == sorted((batch.b * 16).astype(int)) == list(range(16))
-
-
-def test_a_full_factorial_runs_every_feasible_point_before_the_model_starts(start):
-    parameters = {**PLANE, "s": 'type = "category"; values = ["x", "z"]'}
-    campaign, first = designed(start, "factorial", parameters, 8, 'levels = 3\n[[constraints]]\nrule = "a + b < 2"')
-    campaign.tell(first.assign(y=bowl))
-    table = pd.concat([first, campaign.propose(8)])
-    expected = [point for point in itertools.product([0, 0.5, 1], [0, 0.5, 1], "xz") if point[:2] != (1, 1)]
-    assert sorted(table[["a", "b", "s"]].itertuples(index=False, name=None)) == expected
-    assert "design" not in set(campaign.propose(2).role)
-
-
-def test_d_optimal_finds_the_orthogonal_design(start):
-    _, batch = designed(start, "d-optimal", dict.fromkeys("abcd", UNIT), 8)
-    effects = np.column_stack([np.ones(8), 2 * batch[list("abcd")] - 1])
-    assert np.linalg.det(effects.T @ effects) == pytest.approx(8**5)
-
-
-def test_the_default_first_batch_covers_each_category(start):
-    batch = start(spec({"a": UNIT, "s": f'type = "category"; values = {json.dumps(list("pqrstu"))}'})).propose(12)
-    assert min(Counter(batch.s)[value] for value in "pqrstu") >= 1
 
 
 def test_prior_rows_shape_the_first_batch_but_never_set_the_best(start):
